@@ -7,6 +7,7 @@ mod authoring;
 mod cluster;
 mod config;
 mod dashboard;
+mod engine;
 mod jobs_command;
 mod main_job;
 mod markdown;

@@ -76,18 +76,13 @@ async fn a_download_is_streamed_not_held_in_memory() {
     let site = Site::new(ONE_STAGE);
     let host = site.start().await;
     let job = host.run("work", work(json!([{"do": "write", "name": "big", "bytes": SIZE}]))).await;
-    let resident = || {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", host.pid)).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
-    };
-    let (before, mut unread) = (resident(), Vec::new());
+    let (before, mut unread) = (host.resident(), Vec::new());
     for _ in 0..8 {
         let mut response = host.client.get(text(&job["artifacts"][0]["url"])).send().await.unwrap();
         response.chunk().await.unwrap();
         unread.push(response);
     }
-    assert!(resident() < before + SIZE, "from {before} to {} bytes", resident());
+    assert!(host.resident() < before + SIZE, "from {before} to {} bytes", host.resident());
 }
 
 #[tokio::test]

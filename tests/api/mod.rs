@@ -3,7 +3,7 @@
 mod connections;
 mod control;
 mod downloads;
-mod events;
+pub mod events;
 mod expiry;
 mod listing;
 mod openapi;
@@ -16,11 +16,11 @@ use reqwest::Method;
 use crate::support::*;
 
 /// Posts to a job's `cancel` or `retry`.
-async fn act(host: &Host, id: &str, verb: &str) -> Reply {
+pub async fn act(host: &Host, id: &str, verb: &str) -> Reply {
     Reply::to(host.request(Method::POST, &format!("/api/v1/jobs/{id}/{verb}"))).await
 }
 
-async fn delete(host: &Host, id: &str) -> Reply {
+pub async fn delete(host: &Host, id: &str) -> Reply {
     Reply::to(host.request(Method::DELETE, &format!("/api/v1/jobs/{id}"))).await
 }
 
@@ -30,7 +30,7 @@ fn jobs_folder(site: &Site) -> std::path::PathBuf {
 }
 
 #[track_caller]
-fn assert_problem(reply: &Reply, status: u16, detail: &str) {
+pub fn assert_problem(reply: &Reply, status: u16, detail: &str) {
     assert_eq!(reply.status, status, "{}", reply.text());
     assert_eq!(reply.headers["content-type"], "application/problem+json");
     assert_eq!(reply.json["status"], status);

@@ -167,6 +167,13 @@ impl Host {
         reply.bytes
     }
 
+    /// Its resident memory, in bytes.
+    pub fn resident(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
+    }
+
     /// JSON lines.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into_owned()
@@ -221,6 +228,12 @@ impl Host {
     pub async fn kill(&mut self) {
         self.child.kill().await.unwrap();
     }
+}
+
+/// Follows an artifact's link as if a load balancer had picked this host.
+pub async fn follow(host: &Host, artifact: &Value) -> Reply {
+    let link = url::Url::parse(artifact["url"].as_str().unwrap()).unwrap();
+    Reply::to(host.client.get(format!("{}{}", host.url, link.path()))).await
 }
 
 impl Drop for Host {

@@ -1,7 +1,10 @@
 //! What the tests share: a deployment in a temporary folder, and the real host running in it.
 
+pub mod cluster;
+pub mod deployment;
 pub mod docs;
 pub mod dump;
+pub mod gates;
 mod host;
 pub mod mediawiki;
 pub mod receiver;
@@ -12,8 +15,8 @@ mod site;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use host::{Host, Reply};
-pub use requests::{each, failing_in, text, work};
+pub use host::{Host, Reply, follow};
+pub use requests::{each, failing_in, text, wear, work};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use site::{ONE_STAGE, Ran, Site, TOKEN, TWO_STAGES};

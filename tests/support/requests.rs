@@ -21,3 +21,8 @@ pub fn text(value: &Value) -> &str {
 pub fn each(list: &Value, field: &str) -> Value {
     list.as_array().unwrap().iter().map(|object| object[field].clone()).collect()
 }
+
+/// An item's attempt, interruptions and crashes.
+pub fn wear(item: &Value) -> [&Value; 3] {
+    [&item["attempt"], &item["interruptions"], &item["crashes"]]
+}
