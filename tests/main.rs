@@ -22,3 +22,4 @@ mod stages;
 mod stop;
 mod swap;
 mod torture;
+mod upgrade;
