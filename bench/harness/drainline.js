@@ -3,7 +3,7 @@
 import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { get, submit, TOKEN } from "./http.js";
+import { get, post, submit, TOKEN } from "./http.js";
 import { STAGE_TWO } from "./load.js";
 import { REPOSITORY } from "./options.js";
 import { Program } from "./program.js";
@@ -22,22 +22,27 @@ const PLUGINS = ["bench/no-op.wasm", "tests/fixtures/scripted.wasm", "plugins/du
  * Makes the pipeline `work`, whose first stage hands its input to the second.
  * @param {Run} run
  * @param {string} folder
- * @param {{database?: string, announce?: boolean, more?: string}} [settings]
+ * @param {object} [settings]
+ * @param {boolean} [settings.untuned] Sets no `concurrency`.
+ * @param {boolean} [settings.announce]
+ * @param {string} [settings.top] Keys for the top of the config.
+ * @param {string} [settings.more] Tables for its end.
  */
-export function deployNoOps(run, folder, { database, announce, more = "" } = {}) {
+export function deployNoOps(run, folder, { untuned, announce, top = "", more = "" } = {}) {
+  const concurrency = untuned ? "" : `concurrency = ${run.concurrency}`;
   const config = `
-    ${database ? `database = "${database}"` : ""}
+    ${top}
     pipelines.work.start = "one"
 
     [stages.one]
     plugin = "no-op"
-    concurrency = ${run.concurrency}
+    ${concurrency}
     config.emit = true
     next = ["two"]
 
     [stages.two]
     plugin = "no-op"
-    concurrency = ${run.concurrency}
+    ${concurrency}
     ${announce ? `config.log = "${STAGE_TWO}"` : ""}
     ${more}`;
   return deploy(run, folder, config);
@@ -69,17 +74,24 @@ export async function deploy(run, folder, config) {
  */
 export async function timeRestarts(run, folder) {
   await flush(folder);
-  const times = await sample(RESTARTS, async () => {
-    const began = performance.now();
-    const host = await Host.start(run, folder);
-    const start = performance.now() - began;
-    await sleep(100);
-    return { start, stop: await host.stop() };
-  });
+  const times = await sample(RESTARTS, () => timeRestart(run, folder));
   return {
     start: median(times.map(({ start }) => start)),
     stop: median(times.map(({ stop }) => stop)),
   };
+}
+
+/**
+ * One such start and stop.
+ * @param {Run} run
+ * @param {string} folder
+ */
+export async function timeRestart(run, folder) {
+  const began = performance.now();
+  const host = await Host.start(run, folder);
+  const start = performance.now() - began;
+  await sleep(100);
+  return { start, stop: await host.stop() };
 }
 
 export class Host {
@@ -113,6 +125,14 @@ export class Host {
       this.program.child.kill("SIGTERM");
       return this.program.succeeded();
     });
+  }
+
+  /**
+   * @param {string} stage
+   * @param {"pause" | "resume"} action
+   */
+  control(stage, action) {
+    return post(`${this.url}/api/v1/stages/${stage}/${action}`);
   }
 
   /** @returns {Promise<Record<"queued" | "running" | "succeeded" | "failed", number>>} */

@@ -40,11 +40,16 @@ export async function get(url) {
   return text(await open(url));
 }
 
+/** @param {string} url */
+export async function post(url) {
+  return text(await send("POST", url, 200));
+}
+
 /**
  * Returns the id of the accepted job.
  * @param {string} url
  * @returns {Promise<string>}
  */
-export async function submit(url) {
-  return JSON.parse(await text(await send("POST", url, 202, JOB))).id;
+export async function submit(url, job = JOB) {
+  return JSON.parse(await text(await send("POST", url, 202, job))).id;
 }

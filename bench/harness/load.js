@@ -41,20 +41,30 @@ function script(count) {
 }
 
 /**
+ * Returns once every POST has been answered.
+ * @param {Queue} queue
+ * @param {number} count
+ * @param {string} folder
+ */
+export async function submitMany(queue, count, folder) {
+  const file = join(folder, "flood.lua");
+  writeFileSync(file, script(count));
+  const args = ["-t1", `-c${CONNECTIONS}`, `-d${PATIENCE / 1000}`, "-s", file, queue.intake];
+  await Promise.race([Program.run("wrk", args), queue.program.succeeded()]);
+}
+
+/**
  * Returns the jobs per second, from the first POST until the last job has ended.
  * @param {Queue} queue
  * @param {number} count
  * @param {string} folder
  */
 export async function flood(queue, count, folder) {
-  const file = join(folder, "flood.lua");
-  writeFileSync(file, script(count));
   const before = await queue.succeeded();
   await flush(folder);
 
   const began = performance.now();
-  const args = ["-t1", `-c${CONNECTIONS}`, `-d${PATIENCE / 1000}`, "-s", file, queue.intake];
-  await Promise.race([Program.run("wrk", args), queue.program.succeeded()]);
+  await submitMany(queue, count, folder);
   await until("all jobs to end", async () => !(await queue.busy()), began);
   const seconds = (performance.now() - began) / 1000;
 

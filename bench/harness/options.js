@@ -13,7 +13,7 @@ const OPTIONS = /** @type {const} */ ({
   pages: { type: "string" },
   rounds: { type: "string", default: "3" },
   scale: { type: "string", default: "1" },
-  concurrency: { type: "string", default: "512" },
+  concurrency: { type: "string", default: "64" },
   // Unlike /tmp, it is on a disk.
   folder: { type: "string", default: "/var/tmp" },
   "no-peers": { type: "boolean" },

@@ -7,61 +7,120 @@ import { deployNoOps, Host } from "../harness/drainline.js";
 import { flood } from "../harness/load.js";
 import { interleave } from "../harness/rounds.js";
 import { startPostgres } from "../harness/servers.js";
+import { buildApalis, startApalis } from "../peers/apalis.js";
 import { startPeer } from "../peers/start.js";
 
+/** @typedef {(folder: string) => Promise<{rate: number}>} Trial */
+
+const JOBS = 30_000;
+/** For graphile-worker's single adds, which would take over a minute a trial with more. */
+const FEWER_JOBS = 6000;
+
 /** @type {import("../harness/options.js").Scenario} */
-export function sqlite(run) {
-  const peer = /** @type {const} */ ({ name: "BullMQ", library: "bullmq" });
-  return race(run, { store: "SQLite", jobs: run.scaled(30_000), peer, atLeast: 4 });
+export async function sqlite(run) {
+  const jobs = run.scaled(JOBS);
+  /** @param {boolean} untuned */
+  const drainline = (untuned) =>
+    trial(jobs, async (folder) => {
+      await deployNoOps(run, folder, { untuned });
+      return Host.start(run, folder);
+    });
+  const bullmq = nodeTrials("BullMQ", jobs, { library: "bullmq" });
+  const bullmqBulk = nodeTrials("BullMQ, bulk adds", jobs, { library: "bullmq", coalesce: true });
+  const apalis = apalisTrials("apalis", jobs, false);
+  const apalisBulk = apalisTrials("apalis, bulk adds", jobs, true);
+
+  if (run.peers) await buildApalis();
+  const { ours, best } = await race(
+    run,
+    { Drainline: drainline(false), "Drainline, untuned": drainline(true) },
+    { ...bullmq, ...bullmqBulk, ...apalis, ...apalisBulk },
+  );
+  const tuned = ours("Drainline");
+  const work = `Two no-op stages on SQLite, at \`concurrency = ${run.concurrency}\``;
+  return [
+    { work, ...tuned, against: best(bullmq), target: { atLeast: 4 } },
+    { work: "… if BullMQ's front gathers its adds", ...tuned, against: best(bullmqBulk) },
+    { work: "… against a native queue", ...tuned, against: best(apalis), target: { atLeast: 1.3 } },
+    { work: "… if apalis's front gathers its adds", ...tuned, against: best(apalisBulk) },
+    {
+      work: "… with no `concurrency` set",
+      ...ours("Drainline, untuned"),
+      against: best(bullmq),
+      target: { atLeast: 2 },
+    },
+  ];
 }
 
 /** @type {import("../harness/options.js").Scenario} */
-export function postgres(run) {
-  const peer = /** @type {const} */ ({ name: "graphile-worker", library: "graphile" });
-  return race(run, { store: "PostgreSQL", jobs: run.scaled(6000), peer, atLeast: 5 });
+export async function postgres(run) {
+  const jobs = run.scaled(JOBS);
+  const drainline = trial(jobs, async (folder) => {
+    await deployNoOps(run, folder, { top: `database = "${await startPostgres(folder)}"` });
+    if (existsSync(join(folder, "data/drainline.db"))) throw new Error("the host used SQLite");
+    return Host.start(run, folder);
+  });
+  const single = nodeTrials("graphile-worker", run.scaled(FEWER_JOBS), { library: "graphile" });
+  const bulk = nodeTrials("graphile-worker, bulk adds", jobs, { library: "graphile", coalesce: true });
+
+  const { ours, best } = await race(run, { Drainline: drainline }, { ...single, ...bulk });
+  const figures = ours("Drainline");
+  return [
+    { work: "Two no-op stages on PostgreSQL", ...figures, against: best(single), target: { atLeast: 10 } },
+    { work: "… if the peer's front gathers its adds", ...figures, against: best(bulk), target: { atLeast: 2 } },
+  ];
 }
 
 /**
  * @param {import("../harness/options.js").Run} run
- * @param {object} race
- * @param {"SQLite" | "PostgreSQL"} race.store
- * @param {number} race.jobs
- * @param {{name: string, library: import("../peers/start.js").Peer["library"]}} race.peer
- * @param {number} race.atLeast
+ * @param {Record<string, Trial>} drainline
+ * @param {Record<string, Trial>} peers
  */
-async function race(run, { store, jobs, peer: { name, library }, atLeast }) {
-  /** @param {(folder: string) => Promise<import("../harness/load.js").Queue>} start */
-  const trial = (start) => async (/** @type {string} */ folder) => {
+async function race(run, drainline, peers) {
+  const median = await interleave(run, { ...drainline, ...(run.peers && peers) });
+  return {
+    /** @param {string} name */
+    ours: (name) => ({ unit: "jobs/s", value: median(name, "rate") }),
+    /** @param {Record<string, Trial>} variants */
+    best: (variants) =>
+      Object.keys(variants)
+        .map((name) => ({ name, value: median(name, "rate") }))
+        .reduce((best, variant) => (variant.value > best.value ? variant : best)),
+  };
+}
+
+/**
+ * @param {number} jobs
+ * @param {(folder: string) => Promise<import("../harness/load.js").Queue>} start
+ * @returns {Trial}
+ */
+function trial(jobs, start) {
+  return async (folder) => {
     const queue = await start(folder);
     // Fills connection pools, and lets Node compile its hot paths.
     await flood(queue, Math.ceil(jobs / 5), folder);
     return { rate: await flood(queue, jobs, folder) };
   };
-  /** @type {(processes: number, coalesce?: boolean) => ReturnType<typeof trial>} */
-  const peer = (processes, coalesce) => trial((folder) => startPeer({ library, processes, coalesce }, folder));
+}
 
-  const single = `${name}, one process`;
-  const spread = `${name}, a process per core`;
-  const bulk = `${name}, bulk adds`;
-  const median = await interleave(run, {
-    Drainline: trial(async (folder) => {
-      const database = store === "PostgreSQL" ? await startPostgres(folder) : undefined;
-      await deployNoOps(run, folder, { database });
-      if (database && existsSync(join(folder, "data/drainline.db"))) throw new Error("the host used SQLite");
-      return Host.start(run, folder);
-    }),
-    ...(run.peers && {
-      [single]: peer(1),
-      [spread]: peer(availableParallelism()),
-      [bulk]: peer(1, true),
-    }),
-  });
+/**
+ * @param {string} name
+ * @param {number} jobs
+ * @param {Omit<import("../peers/start.js").Peer, "processes">} peer
+ */
+function nodeTrials(name, jobs, peer) {
+  /** @param {number} processes */
+  const on = (processes) => trial(jobs, (folder) => startPeer({ ...peer, processes }, folder));
+  return { [`${name}, one process`]: on(1), [`${name}, a process per core`]: on(availableParallelism()) };
+}
 
-  const against = (/** @type {string} */ name) => ({ name, value: median(name, "rate") });
-  const best = median(spread, "rate") > median(single, "rate") ? spread : single;
-  const ours = { unit: "jobs/s", value: median("Drainline", "rate") };
-  return [
-    { work: `Two no-op stages on ${store}`, ...ours, against: against(best), target: { atLeast } },
-    { work: "… if the peer's front gathers its adds", ...ours, against: against(bulk) },
-  ];
+/**
+ * @param {string} name
+ * @param {number} jobs
+ * @param {boolean} coalesce
+ */
+function apalisTrials(name, jobs, coalesce) {
+  /** @param {number} threads */
+  const on = (threads) => trial(jobs, (folder) => startApalis({ threads, coalesce }, folder));
+  return { [`${name}, one thread`]: on(1), [`${name}, a thread per core`]: on(availableParallelism()) };
 }
