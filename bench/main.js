@@ -5,6 +5,7 @@ import { readOptions } from "./harness/options.js";
 import { table } from "./harness/table.js";
 import { cleanUpOnSignals, inFolder } from "./harness/trial.js";
 import { bulk, manyPages, pages } from "./scenarios/export.js";
+import { hosts } from "./scenarios/hosts.js";
 import { idle } from "./scenarios/idle.js";
 import { latency } from "./scenarios/latency.js";
 import { manyJobs } from "./scenarios/many-jobs.js";
@@ -15,6 +16,7 @@ import { postgres, sqlite } from "./scenarios/throughput.js";
 const SCENARIOS = {
   sqlite,
   postgres,
+  hosts,
   latency,
   pages,
   bulk,
