@@ -4,6 +4,7 @@ mod api;
 mod artifacts;
 mod cli;
 mod config;
+mod engine;
 mod heap;
 mod pipeline;
 mod plugin;
@@ -11,6 +12,8 @@ mod plugin;
 #[path = "../tests/support/servers.rs"]
 mod servers;
 mod shutdown;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod tls;
 

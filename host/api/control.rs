@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Path, Payload, Query};
-use super::jobs::{can_match, get_job};
+use super::jobs::get_job;
 use super::view::Job;
 use super::{App, Problem};
-use crate::store::{Cancelled, Filter, JobId, Retried, State};
+use crate::engine::{Cancelled, JobId, Retried, State};
+use crate::store::Filter;
 
 /// Retries sent to the store at once, so that they share commits.
 const RETRY_BATCH: u32 = 100;
@@ -35,8 +36,8 @@ async fn to_the_end<T: Send + 'static>(
     ),
 )]
 pub async fn cancel_job(app: App, Path(id): Path<JobId>) -> Result<Json<Job>, Problem> {
-    let host = app.host.clone();
-    match to_the_end(async move { host.cancel(id).await }).await? {
+    let jobs = app.jobs.clone();
+    match to_the_end(async move { jobs.cancel(id).await }).await? {
         Cancelled::Done => get_job(app, Path(id)).await,
         Cancelled::AlreadyEnded => Err(Problem::conflict(format!("job {id} has already ended"))),
         Cancelled::NotFound => Err(Problem::no_job(id)),
@@ -54,8 +55,8 @@ pub async fn cancel_job(app: App, Path(id): Path<JobId>) -> Result<Json<Job>, Pr
     ),
 )]
 pub async fn delete_job(app: App, Path(id): Path<JobId>) -> Result<StatusCode, Problem> {
-    let host = app.host.clone();
-    let existed = to_the_end(async move { host.delete(id).await }).await?;
+    let jobs = app.jobs.clone();
+    let existed = to_the_end(async move { jobs.delete(id).await }).await?;
     if existed { Ok(StatusCode::NO_CONTENT) } else { Err(Problem::no_job(id)) }
 }
 
@@ -72,7 +73,7 @@ pub async fn delete_job(app: App, Path(id): Path<JobId>) -> Result<StatusCode, P
 )]
 pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Json<Job>, Problem> {
     let refuse = |why: &str| Problem::conflict(format!("cannot retry job {id}: {why}"));
-    match app.host.store.retry(id).await? {
+    match app.jobs.retry(id).await? {
         Retried::Done => get_job(app, Path(id)).await,
         Retried::NothingFailed => Err(refuse("it was cancelled, or has no failed item")),
         Retried::ArtifactsGone => Err(refuse("the artifacts that it needs have expired")),
@@ -128,18 +129,18 @@ pub async fn retry_jobs(
     }
     let RetryQuery { state, pipeline, stage, owner, since, dry_run } = query;
     let filter = Filter { state: state.or(Some(State::Failed)), pipeline, stage, owner, since };
-    let (store, mut counts, mut cursor) = (&app.host.store, RetryCounts::default(), None);
-    if filter.state != Some(State::Failed) || !can_match(&filter) {
+    let (jobs, mut counts, mut cursor) = (&app.jobs, RetryCounts::default(), None);
+    if filter.state != Some(State::Failed) {
         return Ok(Json(counts));
     }
     loop {
-        let page = store.list(filter.clone(), cursor, RETRY_BATCH).await?;
+        let page = jobs.list(filter.clone(), cursor, RETRY_BATCH).await?;
         counts.matched += page.jobs.len() as u64;
         if dry_run != Some(true) {
-            let answers = try_join_all(page.jobs.iter().map(|&id| store.retry(id))).await?;
+            let answers = try_join_all(page.jobs.iter().map(|&(_, id)| jobs.retry(id))).await?;
             counts.retried += answers.iter().filter(|&&it| it == Retried::Done).count() as u64;
         }
-        cursor = page.next;
+        cursor = page.next();
         if cursor.is_none() {
             return Ok(Json(counts));
         }
@@ -182,14 +183,13 @@ pub async fn resume_stage(
 }
 
 async fn switch(app: App, name: String, paused: bool) -> Result<Json<StageSwitch>, Problem> {
-    let host = &app.host;
     // A stage that is gone from this host's config may still run on another host, or come back.
-    let known = host.config().stages.contains_key(&name)
-        || host.store.stats().await?.stages.iter().any(|stage| stage.name == name);
+    let known = app.status.config().stages.contains_key(&name)
+        || app.status.stats().await?.stages.iter().any(|stage| stage.name == name);
     if !known {
         return Err(Problem::not_found(format!("there is no stage {name:?}")));
     }
-    host.store.set_paused(name.clone(), paused).await?;
+    app.jobs.set_paused(&name, paused).await?;
     tracing::info!(stage = %name, "{}", if paused { "paused" } else { "resumed" });
     Ok(Json(StageSwitch { name, paused }))
 }

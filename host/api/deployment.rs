@@ -8,8 +8,9 @@ use utoipa::ToSchema;
 
 use super::{App, Problem};
 use crate::config;
+use crate::engine::{HostInfo, ShutdownReport};
 use crate::plugin::PluginStatus;
-use crate::store::{HostInfo, JobCounts, ShutdownReport, StageStats};
+use crate::store::{JobCounts, StageStats};
 
 #[derive(Serialize, ToSchema)]
 pub struct Stats {
@@ -41,10 +42,17 @@ pub struct Stage {
     failed: u64,
     /// The age of its oldest unfinished item.
     oldest_age_ms: Option<u64>,
+    /// Why this host cannot claim its items.
+    problem: Option<String>,
 }
 
 impl Stage {
-    fn new(name: String, settings: Option<&config::Stage>, stats: StageStats) -> Self {
+    fn new(
+        name: String,
+        settings: Option<&config::Stage>,
+        stats: StageStats,
+        problem: Option<String>,
+    ) -> Self {
         Self {
             name,
             gone: settings.is_none(),
@@ -58,6 +66,7 @@ impl Stage {
             succeeded: stats.succeeded,
             failed: stats.failed,
             oldest_age_ms: stats.oldest.map(|age| age.as_millis() as u64),
+            problem,
         }
     }
 }
@@ -76,7 +85,7 @@ pub struct Pipeline {
     responses((status = 200, description = "The counts, across all hosts", body = Stats)),
 )]
 pub async fn get_stats(app: App) -> Result<Json<Stats>, Problem> {
-    let (stats, config) = (app.host.store.stats().await?, app.host.config());
+    let (stats, config) = (app.status.stats().await?, app.status.config());
     let mut stages: BTreeMap<_, _> =
         config.stages.keys().map(|name| (name.clone(), StageStats::default())).collect();
     for stage in stats.stages {
@@ -84,9 +93,10 @@ pub async fn get_stats(app: App) -> Result<Json<Stats>, Problem> {
             stages.insert(stage.name.clone(), stage);
         }
     }
+    let mut problems = app.status.stage_problems();
     let stages = stages.into_iter().map(|(name, stats)| {
-        let settings = config.stages.get(&name);
-        Stage::new(name, settings, stats)
+        let (settings, problem) = (config.stages.get(&name), problems.remove(&name));
+        Stage::new(name, settings, stats, problem)
     });
     let pipelines = config.pipelines.clone().into_iter().map(|(name, pipeline)| {
         let config::Pipeline { start, unique_by, owner_by } = pipeline;
@@ -96,7 +106,7 @@ pub async fn get_stats(app: App) -> Result<Json<Stats>, Problem> {
         jobs: stats.jobs,
         stages: stages.collect(),
         pipelines: pipelines.collect(),
-        config_problem: app.host.config_problem.lock().clone(),
+        config_problem: app.status.config_problem(),
     }))
 }
 
@@ -110,7 +120,7 @@ pub struct Plugins {
     responses((status = 200, description = "The version in use of each, and why its file was refused", body = Plugins)),
 )]
 pub async fn list_plugins(app: App) -> Json<Plugins> {
-    Json(Plugins { plugins: app.host.plugins.statuses() })
+    Json(Plugins { plugins: app.status.plugins() })
 }
 
 #[derive(Serialize, ToSchema)]
@@ -123,7 +133,7 @@ pub struct Shutdowns {
     responses((status = 200, description = "Their timelines, newest first", body = Shutdowns)),
 )]
 pub async fn list_shutdowns(app: App) -> Result<Json<Shutdowns>, Problem> {
-    Ok(Json(Shutdowns { shutdowns: app.host.store.shutdowns().await? }))
+    Ok(Json(Shutdowns { shutdowns: app.status.shutdowns().await? }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -136,5 +146,5 @@ pub struct Hosts {
     responses((status = 200, description = "Those that are alive", body = Hosts)),
 )]
 pub async fn list_hosts(app: App) -> Result<Json<Hosts>, Problem> {
-    Ok(Json(Hosts { hosts: app.host.store.hosts().await? }))
+    Ok(Json(Hosts { hosts: app.status.hosts().await? }))
 }

@@ -17,7 +17,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::extract::Path;
 use super::{App, Problem};
 use crate::artifacts::LinkError;
-use crate::pipeline::Host;
+use crate::pipeline::Jobs;
 use crate::store::Artifact;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
@@ -58,7 +58,7 @@ pub async fn download(
     headers: HeaderMap,
 ) -> Response {
     let Ok(Path(link)) = link else { return cut_short(&headers) };
-    let answer = async { send(&app.host, find(&app.host, link).await?, method, &headers).await };
+    let answer = async { send(&app.jobs, find(&app.jobs, link).await?, method, &headers).await };
     answer.await.unwrap_or_else(|problem| refuse(problem, &headers))
 }
 
@@ -72,17 +72,17 @@ fn refuse(problem: Problem, asked: &HeaderMap) -> Response {
     if from_browser { page(problem) } else { problem.into_response() }
 }
 
-async fn find(host: &Host, link: (String, String, String, String)) -> Result<Artifact, Problem> {
+async fn find(jobs: &Jobs, link: (String, String, String, String)) -> Result<Artifact, Problem> {
     let (id, expiry, signature, name) = link;
     let forged = || Problem::new(StatusCode::FORBIDDEN, NOT_VALID);
     let gone = |why| Problem::new(StatusCode::GONE, format!("{why} Ask for a new one."));
-    let id = host.links.verify(&id, &expiry, &signature).map_err(|error| match error {
+    let id = jobs.verify_link(&id, &expiry, &signature).map_err(|error| match error {
         LinkError::Forged => forged(),
         LinkError::Expired(at) => {
             gone(format!("This link expired on {}.", at.strftime("%-d %B %Y at %H:%M UTC")))
         }
     })?;
-    match host.store.artifact(id).await.map_err(unreadable)? {
+    match jobs.artifact(id).await.map_err(unreadable)? {
         Some(artifact) if artifact.published && artifact.output.name == name => Ok(artifact),
         Some(_) => Err(forged()),
         None => Err(gone("This file has expired or was deleted.".into())),
@@ -96,7 +96,7 @@ fn unreadable(error: anyhow::Error) -> Problem {
 }
 
 async fn send(
-    host: &Host,
+    jobs: &Jobs,
     artifact: Artifact,
     method: Method,
     asked: &HeaderMap,
@@ -121,7 +121,7 @@ async fn send(
     let range = part.clone().unwrap_or(0..size);
     let body = match method {
         Method::HEAD => Body::empty(),
-        _ => contents(host, &artifact, range.clone()).await.map_err(unreadable)?,
+        _ => contents(jobs, &artifact, range.clone()).await.map_err(unreadable)?,
     };
     let media_type = HeaderValue::from_str(&file.media_type)
         .unwrap_or(HeaderValue::from_static("application/octet-stream"));
@@ -138,9 +138,9 @@ async fn send(
 }
 
 /// Reads the first piece at once, while a fault can still be told in the status.
-async fn contents(host: &Host, artifact: &Artifact, range: Range<u64>) -> anyhow::Result<Body> {
+async fn contents(jobs: &Jobs, artifact: &Artifact, range: Range<u64>) -> anyhow::Result<Body> {
     let id = artifact.id;
-    let mut pieces = host.artifacts.reader(id.item, &artifact.output.parts).stream(range).boxed();
+    let mut pieces = jobs.reader(artifact).stream(range).boxed();
     let first = pieces.try_next().await?;
     let rest = pieces.inspect_err(move |error| {
         tracing::warn!(job = %id.item.job, "a download broke off: {error:#}");

@@ -1,8 +1,7 @@
-//! A job's changes as server-sent events. They come from polling the store, which is the only
-//! place where other hosts' work shows.
+//! A job's changes as server-sent events. They come from polling its revision in the store, which
+//! is the only place where other hosts' work shows.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,18 +13,16 @@ use tokio::time::{Instant, sleep};
 
 use super::extract::Path;
 use super::view::Job;
-use super::{App, Problem, jobs};
-use crate::pipeline::Host;
-use crate::store::{self, JobId};
+use super::{App, Problem};
+use crate::engine::JobId;
+use crate::pipeline::{Holdups, Jobs};
+use crate::store::{Revision, Span};
 
 /// The pause between reads doubles from the first to the second while nothing changes.
 const QUICKEST: Duration = Duration::from_millis(50);
 const SLOWEST: Duration = Duration::from_millis(500);
 /// A pause is also this many times as long as the read, so a huge job cannot hog the store.
 const REST_PER_READ: u32 = 5;
-
-/// A job and the paused stages.
-type Sight = (store::Job, BTreeSet<String>);
 
 /// Watch a job
 ///
@@ -39,61 +36,87 @@ type Sight = (store::Job, BTreeSet<String>);
     ),
 )]
 pub async fn watch_job(app: App, Path(id): Path<JobId>) -> Result<impl IntoResponse, Problem> {
-    let sight = jobs::read(&app.host, id).await?.ok_or_else(|| Problem::no_job(id))?;
-    let (first, watch) = Watch::tell(app.host.clone(), sight)?;
-    let rest = stream::try_unfold(watch, |watch| async {
-        match watch {
-            Some(watch) => watch.next().await.map(Some),
-            None => Ok(None),
-        }
+    let mut watch = Watch { jobs: app.jobs.clone(), id, seen: None, told: None };
+    let (first, watch) = match watch.look().await? {
+        Sight::Changed { event, has_ended } => (event, (!has_ended).then_some(watch)),
+        Sight::Same | Sight::Gone => return Err(Problem::no_job(id)),
+    };
+    let rest = stream::unfold(watch, async |watch| {
+        let (event, watch) = watch?.next().await;
+        Some((Ok(event), watch))
     });
-    let events =
-        stream::iter([Ok(first)]).chain(rest.take_until(app.close.clone().cancelled_owned()));
+    let events = stream::iter([Ok::<_, std::convert::Infallible>(first)])
+        .chain(rest.take_until(app.close.clone().cancelled_owned()));
     // Without this header nginx holds the events back.
     let unbuffered = [(HeaderName::from_static("x-accel-buffering"), "no")];
     Ok((unbuffered, Sse::new(events).keep_alive(KeepAlive::default())))
 }
 
+/// It keeps no copy of the job.
 struct Watch {
-    host: Arc<Host>,
-    told: Sight,
+    jobs: Jobs,
+    id: JobId,
+    /// As they were just before the job was last read.
+    seen: Option<(Revision, Holdups)>,
+    /// A hash of the last event.
+    told: Option<u64>,
+}
+
+enum Sight {
+    Same,
+    Changed { event: Event, has_ended: bool },
+    Gone,
 }
 
 impl Watch {
-    /// The event for what was seen, and the watch for the next unless the job has ended.
-    fn tell(host: Arc<Host>, sight: Sight) -> Result<(Event, Option<Self>)> {
-        let json = serde_json::to_string(&Job::new(&host, sight.0.clone(), &sight.1)?)?;
+    async fn look(&mut self) -> Result<Sight> {
+        let Some(revision) = self.jobs.revision(self.id).await? else { return Ok(Sight::Gone) };
+        let now = (revision, self.jobs.holdups().await?);
+        if self.seen.as_ref() == Some(&now) {
+            return Ok(Sight::Same);
+        }
+        let Some(job) = self.jobs.read(self.id, Span::Whole).await? else { return Ok(Sight::Gone) };
+        let mut job = Job::new(&self.jobs, job, &now.1)?;
         // A request keeps its line breaks, which in JSON are only spacing.
-        let event = Event::default().event("job").data(json.replace(['\r', '\n'], " "));
-        let goes_on = !sight.0.state.has_ended();
-        Ok((event, goes_on.then(|| Self { host, told: without_countdowns(sight) })))
+        let data = serde_json::to_string(&job)?.replace(['\r', '\n'], " ");
+        let hash = timeless_hash(&mut job)?;
+        self.seen = Some(now);
+        if self.told.replace(hash) == Some(hash) {
+            return Ok(Sight::Same);
+        }
+        let event = Event::default().event("job").data(data);
+        Ok(Sight::Changed { event, has_ended: job.state.has_ended() })
     }
 
-    async fn next(self) -> Result<(Event, Option<Self>)> {
-        let (id, mut pause) = (self.told.0.id, QUICKEST);
+    /// The next event, and the watch for the one after unless the job has ended.
+    async fn next(mut self) -> (Event, Option<Self>) {
+        let mut pause = QUICKEST;
         sleep(pause).await;
         loop {
             let began = Instant::now();
-            match jobs::read(&self.host, id).await {
-                Ok(Some(sight)) if without_countdowns(sight.clone()) != self.told => {
-                    return Self::tell(self.host, sight);
+            match self.look().await {
+                Ok(Sight::Changed { event, has_ended }) => {
+                    return (event, (!has_ended).then_some(self));
                 }
-                Ok(None) => {
-                    let data = serde_json::json!({ "id": id }).to_string();
-                    return Ok((Event::default().event("deleted").data(data), None));
+                Ok(Sight::Gone) => {
+                    let data = serde_json::json!({ "id": self.id }).to_string();
+                    return (Event::default().event("deleted").data(data), None);
                 }
                 // An outage of the store is waited out like any other quiet time.
-                Ok(Some(_)) | Err(_) => pause = SLOWEST.min(pause * 2),
+                Ok(Sight::Same) | Err(_) => pause = SLOWEST.min(pause * 2),
             }
             sleep(pause.max(began.elapsed() * REST_PER_READ)).await;
         }
     }
 }
 
-/// Time passing is no change.
-fn without_countdowns(mut sight: Sight) -> Sight {
-    for item in &mut sight.0.items {
-        item.due_in = None;
+/// Time passing is no change, and nor is a write that does not show.
+fn timeless_hash(job: &mut Job) -> Result<u64> {
+    let mut hasher = DefaultHasher::new();
+    job.state.has_ended().hash(&mut hasher);
+    for item in &mut job.items {
+        item.due_at = None;
+        serde_json::to_string(item)?.hash(&mut hasher);
     }
-    sight
+    Ok(hasher.finish())
 }

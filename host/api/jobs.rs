@@ -1,6 +1,4 @@
-//! Reads jobs, one or a page at a time.
-
-use std::collections::BTreeSet;
+//! Reads jobs and their items, one or a page at a time.
 
 use anyhow::Result;
 use axum::Json;
@@ -10,18 +8,15 @@ use serde_json::value::{RawValue, to_raw_value};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Path, Query};
-use super::submit::is_storable;
-use super::view::Job;
+use super::view::{Item, Job};
 use super::{App, Problem};
-use crate::pipeline::Host;
-use crate::store::{self, Filter, JobId, State};
+use crate::engine::{ITEM_BITS, JobId, State};
+use crate::pipeline::Jobs;
+use crate::store::{Filter, PAGE_BUDGET, Span};
 
-const DEFAULT_LIMIT: u32 = 50;
+const DEFAULT_JOBS: u32 = 50;
+const DEFAULT_ITEMS: u32 = 100;
 pub const MAX_LIMIT: u32 = 1000;
-/// A page ends early once it holds this many bytes, as a single job can be megabytes.
-const PAGE_BUDGET: usize = 8 * 1024 * 1024;
-/// Jobs read between two looks at the budget.
-const BATCH: u32 = 10;
 
 /// Get a job
 #[utoipa::path(get, path = "/api/v1/jobs/{id}", tag = "jobs",
@@ -32,25 +27,59 @@ const BATCH: u32 = 10;
     ),
 )]
 pub async fn get_job(app: App, Path(id): Path<JobId>) -> Result<Json<Job>, Problem> {
-    let (job, paused) = read(&app.host, id).await?.ok_or_else(|| Problem::no_job(id))?;
-    Ok(Json(Job::new(&app.host, job, &paused)?))
+    let job = app.jobs.read(id, Span::Whole).await?.ok_or_else(|| Problem::no_job(id))?;
+    let holdups = app.jobs.holdups_of(&job).await?;
+    Ok(Json(Job::new(&app.jobs, job, &holdups)?))
 }
 
-/// A job, and the paused stages if any could be holding it up.
-pub async fn read(host: &Host, id: JobId) -> Result<Option<(store::Job, BTreeSet<String>)>> {
-    let Some(job) = host.store.job(id).await? else { return Ok(None) };
-    let waits = job.items.iter().any(|item| item.state == State::Queued);
-    Ok(Some((job, if waits { paused_stages(host).await? } else { BTreeSet::new() })))
+fn checked(limit: u32) -> Result<u32, Problem> {
+    let refusal = || Problem::bad_request(format!("limit must be from 1 to {MAX_LIMIT}"));
+    Some(limit).filter(|limit| (1..=MAX_LIMIT).contains(limit)).ok_or_else(refusal)
 }
 
-async fn paused_stages(host: &Host) -> Result<BTreeSet<String>> {
-    let stages = host.store.stats().await?.stages;
-    Ok(stages.into_iter().filter(|stage| stage.paused).map(|stage| stage.name).collect())
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct ItemQuery {
+    /// The previous page's `next_cursor`.
+    #[param(value_type = Option<String>, pattern = "^[0-9]{1,9}$")]
+    cursor: Option<u32>,
+    /// The most items in the page. A page of large items holds fewer.
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<u32>,
 }
 
-/// Whether a job could match at all. The store is not asked about text that it cannot hold.
-pub fn can_match(filter: &Filter) -> bool {
-    [&filter.pipeline, &filter.stage, &filter.owner].into_iter().flatten().all(|t| is_storable(t))
+#[derive(Serialize, ToSchema)]
+pub struct ItemPage {
+    /// Oldest first. None is abridged, and each has all that it emitted.
+    items: Vec<Item>,
+    /// Null on the last page.
+    next_cursor: Option<String>,
+}
+
+/// List a job's items
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/items", tag = "jobs",
+    params(("id" = Uuid, Path), ItemQuery),
+    responses(
+        (status = 200, description = "A page of its items", body = ItemPage),
+        (status = 400, description = "A parameter is unknown or malformed"),
+        (status = 404, description = "There is no such job"),
+    ),
+)]
+pub async fn list_items(
+    app: App,
+    Path(id): Path<JobId>,
+    Query(query): Query<ItemQuery>,
+) -> Result<Json<ItemPage>, Problem> {
+    // A higher number would reach into the next job's keys.
+    let first = query.cursor.unwrap_or(0).min((1 << ITEM_BITS) - 1);
+    let span = Span::Page { first, limit: checked(query.limit.unwrap_or(DEFAULT_ITEMS))? };
+    let job = app.jobs.read(id, span).await?.ok_or_else(|| Problem::no_job(id))?;
+    let holdups = app.jobs.holdups_of(&job).await?;
+    let last = job.items.last().filter(|_| job.more_items);
+    let next_cursor = last.map(|item| (item.id.number + 1).to_string());
+    let items = job.items.into_iter().map(|item| Item::new(item, &holdups));
+    Ok(Json(ItemPage { items: items.collect::<Result<_>>()?, next_cursor }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -75,7 +104,7 @@ pub struct ListQuery {
     limit: Option<u32>,
 }
 
-#[derive(Default, Serialize, ToSchema)]
+#[derive(Serialize, ToSchema)]
 pub struct JobPage {
     /// Newest first.
     #[schema(value_type = Vec<Job>)]
@@ -94,35 +123,38 @@ pub struct JobPage {
 )]
 pub async fn list_jobs(app: App, Query(query): Query<ListQuery>) -> Result<Json<JobPage>, Problem> {
     let ListQuery { state, pipeline, stage, owner, since, cursor, limit } = query;
-    let limit = limit.unwrap_or(DEFAULT_LIMIT);
-    if !(1..=MAX_LIMIT).contains(&limit) {
-        return Err(Problem::bad_request(format!("limit must be from 1 to {MAX_LIMIT}")));
-    }
     let filter = Filter { state, pipeline, stage, owner, since };
-    if !can_match(&filter) {
-        return Ok(Json(JobPage::default()));
-    }
-    Ok(Json(page(&app.host, filter, cursor, limit).await?))
+    Ok(Json(page(&app.jobs, filter, cursor, checked(limit.unwrap_or(DEFAULT_JOBS))?).await?))
 }
 
-async fn page(host: &Host, filter: Filter, mut cursor: Option<i64>, limit: u32) -> Result<JobPage> {
-    let paused = paused_stages(host).await?;
+async fn page(from: &Jobs, filter: Filter, mut cursor: Option<i64>, limit: u32) -> Result<JobPage> {
+    let holdups = from.holdups().await?;
     let (mut jobs, mut size) = (Vec::new(), 0);
     loop {
-        let room = limit - jobs.len() as u32;
-        let batch = host.store.list(filter.clone(), cursor, room.min(BATCH)).await?;
-        for id in batch.jobs {
+        let found = from.list(filter.clone(), cursor, limit - jobs.len() as u32).await?;
+        let mut more = found.more;
+        for (place, id) in found.jobs {
+            if size >= PAGE_BUDGET {
+                more = true;
+                break;
+            }
+            cursor = Some(place);
             // It may have moved on, or been deleted, since it was listed.
-            let job = host.store.job(id).await?;
-            if let Some(job) = job.filter(|job| filter.state.is_none_or(|is| is == job.state)) {
-                let json = to_raw_value(&Job::new(host, job, &paused)?)?;
-                size += json.get().len();
-                jobs.push(json);
+            let job = from.read(id, Span::Whole).await?;
+            let Some(job) = job.filter(|job| filter.state.is_none_or(|is| is == job.state)) else {
+                continue;
+            };
+            match Job::new(from, job, &holdups).and_then(|job| Ok(to_raw_value(&job)?)) {
+                Ok(json) => {
+                    size += json.get().len();
+                    jobs.push(json);
+                }
+                Err(why) => tracing::warn!(job = %id, "it is unreadable, and not listed: {why:#}"),
             }
         }
-        cursor = batch.next;
-        if cursor.is_none() || jobs.len() as u32 >= limit || size >= PAGE_BUDGET {
-            return Ok(JobPage { jobs, next_cursor: cursor.map(|cursor| cursor.to_string()) });
+        if !more || jobs.len() as u32 >= limit || size >= PAGE_BUDGET {
+            let next_cursor = cursor.filter(|_| more).map(|cursor| cursor.to_string());
+            return Ok(JobPage { jobs, next_cursor });
         }
     }
 }

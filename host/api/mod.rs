@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::pipeline::Host;
+use crate::pipeline::{Front, Intake, Jobs, Status};
 pub use control::RetryCounts;
 pub use extract::MAX_BODY_SIZE;
 pub use jobs::MAX_LIMIT;
@@ -39,7 +39,9 @@ const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What every handler is given.
 struct Context {
-    host: Arc<Host>,
+    intake: Intake,
+    jobs: Jobs,
+    status: Status,
     /// Ends event streams.
     close: CancellationToken,
     /// The OpenAPI description of the routes.
@@ -52,21 +54,22 @@ type App = axum::extract::State<Arc<Context>>;
 /// request. At `close` it ends event streams, and returns once the responses in flight are
 /// written, which a slow client can put off: the caller bounds its wait.
 pub async fn serve(
-    host: Arc<Host>,
+    front: Front,
     listener: TcpListener,
     stop_accepting: CancellationToken,
     close: CancellationToken,
 ) -> anyhow::Result<()> {
-    let router = router(host.clone(), close.clone())?;
-    server::Server { host, router, stop_accepting, close }.run(listener).await;
+    let (status, router) = (front.status.clone(), router(front, close.clone())?);
+    server::Server { status, router, stop_accepting, close }.run(listener).await;
     Ok(())
 }
 
-fn router(host: Arc<Host>, close: CancellationToken) -> anyhow::Result<Router> {
+fn router(front: Front, close: CancellationToken) -> anyhow::Result<Router> {
     let (router, routes) = OpenApiRouter::new()
         .routes(routes!(submit::submit_job))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job, control::delete_job))
+        .routes(routes!(jobs::list_items))
         .routes(routes!(events::watch_job))
         .routes(routes!(control::cancel_job))
         .routes(routes!(control::retry_job))
@@ -82,6 +85,7 @@ fn router(host: Arc<Host>, close: CancellationToken) -> anyhow::Result<Router> {
         .routes(routes!(probes::readyz))
         .routes(routes!(probes::metrics))
         .split_for_parts();
+    let Front { intake, jobs, status } = front;
     let description = openapi::describe(routes)?;
     Ok(router
         .route("/openapi.json", get(openapi::document))
@@ -90,7 +94,7 @@ fn router(host: Arc<Host>, close: CancellationToken) -> anyhow::Result<Router> {
         .method_not_allowed_fallback(async |method: Method| {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes no {method}"))
         })
-        .with_state(Arc::new(Context { host, close, description })))
+        .with_state(Arc::new(Context { intake, jobs, status, close, description })))
 }
 
 async fn no_route(uri: Uri, headers: HeaderMap) -> Response {

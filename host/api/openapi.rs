@@ -52,8 +52,8 @@ fn fields(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
 
 pub async fn document(app: App) -> Json<Value> {
     let mut document = app.description.clone();
-    if app.host.config().public_url.is_some() {
-        document["servers"] = json!([{ "url": app.host.base_url() }]);
+    if app.status.config().public_url.is_some() {
+        document["servers"] = json!([{ "url": app.status.base_url() }]);
     }
     Json(document)
 }

@@ -7,8 +7,8 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::engine::JobId;
 use crate::pipeline::Refusal;
-use crate::store::JobId;
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 const RETRY_AFTER_SECONDS: u16 = 2;
@@ -72,16 +72,23 @@ impl Problem {
 /// A store's error, whose cause is only for those who hold the token.
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
-        Self::unavailable(format!("the store is unavailable: {error:#}"))
+        Refusal::Store(error).into()
     }
 }
 
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
+        let detail = refusal.to_string();
         match refusal {
-            Refusal::Stopping => Self::unavailable("the host is stopping"),
-            Refusal::LowSpace => Self::unavailable("free disk space is below min_free_space"),
-            Refusal::Store(error) => error.into(),
+            Refusal::Stopping | Refusal::LowSpace | Refusal::Store(_) | Refusal::Stuck(_) => {
+                Self::unavailable(detail)
+            }
+            Refusal::NoPipeline { .. } => Self::not_found(detail),
+            Refusal::Malformed(_) => Self::bad_request(detail),
+            Refusal::Unusable(_) => Self::unprocessable(detail),
+            Refusal::KeyReused(job) => Self::unprocessable(detail).naming(job),
+            Refusal::Conflict { job, .. } => Self::conflict(detail).naming(job),
+            Refusal::Full(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, detail),
         }
     }
 }

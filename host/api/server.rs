@@ -24,7 +24,7 @@ use tokio_util::task::TaskTracker;
 use super::extract::Payload;
 use super::stall::WriteTimeout;
 use super::{CLIENT_TIMEOUT, Problem, auth};
-use crate::pipeline::Host;
+use crate::pipeline::Status;
 
 /// Room for the cookies of a site that shares our origin.
 const MAX_HEADER_SIZE: usize = 32 * 1024;
@@ -35,7 +35,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 const LINGER: Duration = Duration::from_secs(2);
 
 pub struct Server {
-    pub host: Arc<Host>,
+    pub status: Status,
     pub router: Router,
     pub stop_accepting: CancellationToken,
     pub close: CancellationToken,
@@ -141,7 +141,7 @@ impl Server {
         let mut unread = !body.is_end_stream();
         let admitted = async {
             if head.uri.path().starts_with("/api/") {
-                auth::admit(&self.host, &head.headers)?;
+                auth::admit(&self.status.config(), &head.headers)?;
                 head.extensions.insert(Payload::read(body).await?);
                 unread = false;
             }

@@ -1,7 +1,5 @@
 //! A job as clients see it. These fields are a public contract: add, but never rename or drop.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,9 +7,9 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::config::Config;
-use crate::pipeline::Host;
-use crate::store::{self, CallOutcome, CallRecord, ItemId, Progress, State};
+use crate::engine::{CallOutcome, CallRecord, ItemId, Progress, State};
+use crate::pipeline::{Holdups, Jobs};
+use crate::store::{self};
 
 /// The job that a request made.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -66,6 +64,10 @@ pub struct Item {
     pub log: String,
     /// The latest calls of the plugin that have ended, oldest first.
     pub attempts: Vec<Attempt>,
+    /// Whether `log` and `attempts` are left empty, as they are once the job's items, in order,
+    /// have more than 16 MiB of them. The pages of the job's items have them all.
+    #[serde(default)]
+    pub abridged: bool,
 }
 
 /// One call of a plugin. An attempt that is suspended or interrupted takes several.
@@ -96,9 +98,8 @@ pub struct Artifact {
 }
 
 impl Job {
-    pub(super) fn new(host: &Host, job: store::Job, paused: &BTreeSet<String>) -> Result<Self> {
-        let (config, base) = (host.config(), host.base_url());
-        let items = job.items.into_iter().map(|item| Item::new(item, &config, paused));
+    pub(super) fn new(jobs: &Jobs, job: store::Job, holdups: &Holdups) -> Result<Self> {
+        let items = job.items.into_iter().map(|item| Item::new(item, holdups));
         let published = job.artifacts.into_iter().filter(|artifact| artifact.published);
         Ok(Self {
             id: job.id,
@@ -109,22 +110,16 @@ impl Job {
             created_at: job.created_at,
             finished_at: job.finished_at,
             items: items.collect::<Result<_>>()?,
-            artifacts: published.map(|artifact| Artifact::new(host, &base, artifact)).collect(),
+            artifacts: published.map(|artifact| Artifact::new(jobs, artifact)).collect(),
         })
     }
 }
 
 impl Item {
-    fn new(item: store::Item, config: &Config, paused: &BTreeSet<String>) -> Result<Self> {
+    pub(super) fn new(item: store::Item, holdups: &Holdups) -> Result<Self> {
         let (history, stage) = (item.history, item.stage);
         let raw = |values: Vec<String>| values.into_iter().map(RawValue::from_string).collect();
-        let blocked = if item.state != State::Queued {
-            None
-        } else if !config.stages.contains_key(&stage) {
-            Some(format!("stage {stage} is gone from the config"))
-        } else {
-            paused.contains(&stage).then(|| format!("stage {stage} is paused"))
-        };
+        let blocked = holdups.of(&stage).filter(|_| item.state == State::Queued);
         Ok(Self {
             id: item.id.to_string(),
             parent: item.parent.map(|number| ItemId { number, ..item.id }.to_string()),
@@ -144,6 +139,7 @@ impl Item {
             error: history.error,
             log: history.log,
             attempts: history.calls.into_iter().map(Attempt::new).collect::<Result<_>>()?,
+            abridged: item.abridged,
         })
     }
 }
@@ -163,8 +159,8 @@ impl Attempt {
 }
 
 impl Artifact {
-    fn new(host: &Host, base: &str, artifact: store::Artifact) -> Self {
-        let link = host.links.sign(base, &artifact);
+    fn new(jobs: &Jobs, artifact: store::Artifact) -> Self {
+        let link = jobs.link(&artifact);
         Self {
             id: artifact.id.to_string(),
             item: artifact.id.item.to_string(),

@@ -9,9 +9,9 @@ mod bucket;
 mod conformance;
 mod folder;
 mod links;
-mod patience;
 mod reader;
 mod space;
+mod storage_wait;
 mod tidy;
 mod workspace;
 
@@ -24,13 +24,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use links::{Link, LinkError, Links};
-pub use patience::Patience;
 pub use reader::Reader;
 pub use space::Space;
+pub use storage_wait::StorageWait;
 pub use workspace::{FileError, FileId, Workspace};
 
 use crate::config::{Config, ConfigError};
-use crate::store::{Identity, ItemId, Part};
+use crate::engine::{ItemId, Part};
+use crate::store::Identity;
 
 /// A place for parts. Keys are paths of plain names joined by `/`.
 #[async_trait]

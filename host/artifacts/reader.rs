@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::Stream;
 
-use super::{Blobs, Patience, part_key};
-use crate::store::{ItemId, Part};
+use super::{Blobs, StorageWait, part_key};
+use crate::engine::{ItemId, Part};
 
 /// Fetched at a time, so that small reads do not each cost a request to S3.
 const WINDOW: u64 = 1024 * 1024;
@@ -44,12 +44,12 @@ impl Reader {
     /// Like `next`, but short only at the end of the file, and it waits out faults.
     pub async fn read_patiently(
         &mut self,
-        patience: &Patience,
+        storage_wait: &StorageWait,
         offset: u64,
         max: u64,
     ) -> Option<Vec<u8>> {
         let mut all = Vec::new();
-        let mut tries = patience.tries("read a file");
+        let mut tries = storage_wait.tries("read a file");
         while (all.len() as u64) < max {
             let done = all.len() as u64;
             let Some(bytes) = tries.attempt(self.next(offset + done, max - done)).await else {

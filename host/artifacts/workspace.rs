@@ -7,8 +7,8 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use ring::digest;
 
-use super::{Artifacts, Patience, Reader, part_key};
-use crate::store::{ItemId, Output, Part, SavedFile};
+use super::{Artifacts, Reader, StorageWait, part_key};
+use crate::engine::{ItemId, Output, Part, SavedFile};
 
 const MAX_FILES: usize = 1000;
 /// Unwritten bytes that one item may hold in memory.
@@ -43,7 +43,7 @@ struct OpenFile {
 
 pub struct Workspace {
     artifacts: Artifacts,
-    patience: Arc<Patience>,
+    storage_wait: Arc<StorageWait>,
     item: ItemId,
     run: u64,
     max_size: u64,
@@ -62,14 +62,14 @@ pub struct Workspace {
 impl Workspace {
     pub fn new(
         artifacts: Artifacts,
-        patience: Arc<Patience>,
+        storage_wait: Arc<StorageWait>,
         (item, run): (ItemId, u64),
         max_size: u64,
         saved: Vec<SavedFile>,
     ) -> Self {
         let mut workspace = Self {
             artifacts,
-            patience,
+            storage_wait,
             item,
             run,
             max_size,
@@ -141,7 +141,7 @@ impl Workspace {
             return Err(FileError::Limit(format!("output limit: max_output is {limit}")));
         }
         if self.artifacts.space.is_low() {
-            self.patience.wait(self.artifacts.space.room()).await;
+            self.storage_wait.wait(self.artifacts.space.room()).await;
         }
         let file = find(&mut self.files, id)?;
         file.buffer.extend_from_slice(bytes);
@@ -171,7 +171,7 @@ impl Workspace {
         let stored = end.min(written).saturating_sub(start);
         let mut bytes = file
             .written
-            .read_patiently(&self.patience, start, stored)
+            .read_patiently(&self.storage_wait, start, stored)
             .await
             .ok_or(FileError::Gone)?;
         let within = |offset: u64| offset.saturating_sub(written) as usize;
@@ -245,7 +245,7 @@ impl Workspace {
         let small = file.written.parts.last().copied().filter(|part| part.size < SMALL_PART);
         if let Some(small) = small {
             let start = file.size - bytes.len() as u64 - small.size;
-            let before = file.written.read_patiently(&self.patience, start, small.size).await;
+            let before = file.written.read_patiently(&self.storage_wait, start, small.size).await;
             bytes.splice(..0, before.ok_or(FileError::Gone)?);
             file.written.parts.pop();
             file.written.rest();
@@ -254,7 +254,9 @@ impl Workspace {
         self.parts_made += 1;
         file.written.parts.push(part);
         let (key, bytes) = (part_key(self.item, &part), Bytes::from(bytes));
-        self.patience.retry("write a file", || self.artifacts.blobs.put(&key, bytes.clone())).await;
+        self.storage_wait
+            .retry("write a file", || self.artifacts.blobs.put(&key, bytes.clone()))
+            .await;
         if let Some(small) = small {
             self.retire(small).await;
         }
@@ -272,7 +274,7 @@ impl Workspace {
     async fn delete(&self, part: Part) {
         // If this fails, the tidy after the call removes it.
         let key = part_key(self.item, &part);
-        let _ = self.patience.wait(self.artifacts.blobs.delete(&key)).await;
+        let _ = self.storage_wait.try_once(self.artifacts.blobs.delete(&key)).await;
     }
 }
 

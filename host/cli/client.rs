@@ -18,7 +18,7 @@ use super::checksum;
 use super::terminal::printable;
 use crate::api::view::{Artifact, Job, Receipt};
 use crate::config::ConfigError;
-use crate::store::{JobId, State};
+use crate::engine::{JobId, State};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Long, because a bulk retry answers only when it is done.

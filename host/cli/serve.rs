@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use tracing::{error, info};
 
 use super::ConfigFile;
-use crate::config::{self, Graph};
-use crate::pipeline::{self, Host, Stages};
-use crate::shutdown::{Signals, Stop};
+use crate::config;
+use crate::pipeline::{self, Front, Host, Stages};
+use crate::shutdown::Signals;
 use crate::{api, heap, store};
 
 #[derive(clap::Args)]
@@ -30,19 +30,18 @@ pub async fn run(args: Args) -> Result<()> {
     let _lock = store::lock_data_dir(&config.data_dir)?;
     let (listener, inherited) = listen(args.listen.as_ref().unwrap_or(&config.listen)).await?;
     let host = tokio::select! {
-        host = Host::start(config.clone(), listener.local_addr()?) => Arc::new(host?),
+        host = Host::start(config.clone(), listener.local_addr()?, signals.fatal.clone()) => Arc::new(host?),
         cause = signals.cause() => {
             info!(signal = cause.name, "stopped before it was ready");
             return Ok(());
         }
     };
-    stop_if_store_panics(signals.fatal.clone());
 
     let (stop_accepting, close_api, frozen) =
         <(CancellationToken, CancellationToken, CancellationToken)>::default();
     let api = spawn_vital(
         &signals,
-        api::serve(host.clone(), listener, stop_accepting.clone(), close_api.clone()),
+        api::serve(Front::new(&host), listener, stop_accepting.clone(), close_api.clone()),
     );
     spawn_vital(&signals, {
         let (host, signals, frozen) = (host.clone(), signals.clone(), frozen.clone());
@@ -60,32 +59,23 @@ pub async fn run(args: Args) -> Result<()> {
             Ok(())
         }
     });
-    let mut stages = Stages::start(host.clone(), signals.fatal.clone());
+    let stages = Stages::start(host.clone());
     info!(url = %format_args!("http://{}", host.address), "listening");
     let _ = sd_notify::notify(&[NotifyState::Ready]);
 
-    let cause = loop {
-        tokio::select! {
-            cause = signals.cause() => break cause,
-            () = stages.follow_config() => {}
-        }
-    };
+    let cause = signals.cause().await;
     frozen.cancel();
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     if inherited {
         // The socket outlives this process, so new connections wait there for the next one.
         stop_accepting.cancel();
     }
-    let (graph, stages) = stages.for_the_stop();
-    let (door, store) = (&host.door, &*host.store);
-    let stop =
-        Stop { cause, host: host.name().into(), door, graph: Graph::new(&graph), stages, store };
-    stop.run(async {
+    let close_api = async {
         stop_accepting.cancel();
         close_api.cancel();
         let _ = api.await;
-    })
-    .await?;
+    };
+    stages.stop(cause, close_api).await?;
     if signals.fatal.is_cancelled() {
         bail!("stopped after a fatal error");
     }
@@ -116,15 +106,4 @@ fn spawn_vital(
             Err(error) => error!("fatal: {error:#}"),
         }
     })
-}
-
-/// Without its thread the store would look like one that is down, and be waited for for ever.
-fn stop_if_store_panics(fatal: CancellationToken) {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        if std::thread::current().name() == Some("store") {
-            fatal.cancel();
-        }
-    }));
 }

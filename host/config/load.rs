@@ -97,8 +97,24 @@ pub(super) fn read_text(path: &Path) -> io::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
+/// The part of a config that is also wanted before its references are resolved.
+#[derive(Deserialize)]
+struct Written {
+    #[serde(default)]
+    stages: BTreeMap<String, WrittenStage>,
+}
+
+#[derive(Deserialize)]
+struct WrittenStage {
+    config: Option<WrittenSettings>,
+}
+
+#[derive(Deserialize)]
+struct WrittenSettings(#[serde(deserialize_with = "super::values::table_as_json")] Secret);
+
 fn parse(text: &str, base: &Path) -> Result<Config, Mistake> {
     let mut root = DeTable::parse(text)?;
+    let written = root.clone();
     let mask = Mask::new(references::resolve(root.get_mut(), base)?);
     let masked =
         |mistake: Mistake| Mistake { message: mask.apply(&mistake.message).into(), ..mistake };
@@ -109,6 +125,13 @@ fn parse(text: &str, base: &Path) -> Result<Config, Mistake> {
     validate::check(&config).map_err(|(key, why)| {
         masked(Mistake { offset: locate(root.get_ref(), &key), message: format!("{key}: {why}") })
     })?;
+    let Written { stages } = Written::deserialize(toml::de::Deserializer::from(written))
+        .map_err(|error| masked(error.into()))?;
+    for (name, written) in stages {
+        if let (Some(stage), Some(settings)) = (config.stages.get_mut(&name), written.config) {
+            stage.written_config = settings.0;
+        }
+    }
     config.mask = mask;
     config.job_ttl = config.job_ttl.max(config.artifact_ttl);
     Ok(config)

@@ -161,6 +161,9 @@ pub struct Stage {
     /// The plugin's own settings, as JSON text.
     #[serde(deserialize_with = "values::table_as_json")]
     pub config: Secret,
+    /// The same, with its references as they are written.
+    #[serde(skip)]
+    pub written_config: Secret,
 }
 
 impl Default for Stage {
@@ -180,6 +183,7 @@ impl Default for Stage {
             max_output: ByteSize::gib(10),
             grants: Grants::default(),
             config: Secret::new("{}"),
+            written_config: Secret::new("{}"),
         }
     }
 }

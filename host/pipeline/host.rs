@@ -1,39 +1,43 @@
-//! The parts of a running host that the API and the stages share.
+//! The parts of a running host. The API sees them only through `Intake`, `Jobs` and `Status`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
-use super::{Calls, Metrics, Setup};
+use super::Setup;
+use super::calls::Calls;
+use super::committer::Committer;
+use super::metrics::Metrics;
 use crate::artifacts::{Artifacts, Links};
 use crate::config::Config;
+use crate::engine::{HostInfo, ItemId, JobId};
 use crate::plugin::{Library, Plugin, Runtime};
 use crate::shutdown::Door;
-use crate::store::{
-    self, Cancelled, HostInfo, ItemId, JobId, NewJob, PLUGIN_KEPT_FOR, Store, Submitted, Wakeups,
-};
+use crate::store::{self, Link, PLUGIN_KEPT_FOR, Store};
 
 pub struct Host {
-    pub store: Arc<dyn Store>,
-    pub artifacts: Artifacts,
-    pub links: Links,
-    pub runtime: Runtime,
-    pub plugins: Library,
-    pub metrics: Metrics,
-    pub door: Door,
-    pub wakeups: Wakeups,
-    pub calls: Calls,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) artifacts: Artifacts,
+    pub(super) links: Links,
+    pub(super) runtime: Runtime,
+    pub(super) plugins: Library,
+    pub(super) metrics: Metrics,
+    pub(super) door: Door,
+    pub(super) link: Link,
+    pub(super) committer: Committer,
+    pub(super) calls: Calls,
     /// Where the API listens.
     pub address: SocketAddr,
     /// Replaced whole by each reload.
-    pub setup: watch::Sender<Arc<Setup>>,
+    pub(super) setup: watch::Sender<Arc<Setup>>,
     /// Why the config on disk is not, or not wholly, the one in force.
-    pub config_problem: Mutex<Option<String>>,
+    pub(super) config_problem: Mutex<Option<String>>,
     /// Jobs whose files a fault kept from being tidied. The janitor tries them again.
     pub(super) untidy: Mutex<BTreeSet<JobId>>,
     about: HostInfo,
@@ -41,25 +45,22 @@ pub struct Host {
     kept_plugins: tokio::sync::Mutex<HashMap<Arc<str>, Instant>>,
 }
 
-/// Why the host takes no job just now.
-#[derive(Debug)]
-pub enum Refusal {
-    Stopping,
-    LowSpace,
-    Store(anyhow::Error),
-}
-
 impl Host {
-    /// The caller holds the lock on `data_dir`.
-    pub async fn start(config: Config, address: SocketAddr) -> Result<Self> {
+    /// The caller holds the lock on `data_dir`. A part that panics cancels `fatal`.
+    pub async fn start(
+        config: Config,
+        address: SocketAddr,
+        fatal: CancellationToken,
+    ) -> Result<Self> {
         let slots = config.stages.values().map(|stage| stage.concurrency).sum();
         let runtime = Runtime::new(Some(&config.data_dir.join("cache")), slots)?;
         let last_good = Some(config.data_dir.join("plugins"));
         let plugins = Library::new(runtime.clone(), config.plugins_dir.clone(), last_good);
         let setup = Setup::prepare(config, &plugins).await?;
 
-        let wakeups = Wakeups::default();
-        let store = store::open(&setup.config, wakeups.clone()).await?;
+        let link = Link::new(fatal);
+        let store = store::open(&setup.config, link.clone()).await?;
+        link.recover(&*store).await.context("cannot recover from the last run's crash")?;
         let artifacts = Artifacts::open(&setup.config, store.identity()).await?;
         artifacts.space().measure(setup.config.min_free_space);
         let about = HostInfo {
@@ -71,13 +72,14 @@ impl Host {
         };
         Ok(Self {
             links: Links::new(&store.identity().key),
+            committer: Committer::new(store.host_id()),
             store,
             artifacts,
             runtime,
             plugins,
             metrics: Metrics::default(),
             door: Door::default(),
-            wakeups,
+            link,
             calls: Calls::default(),
             address,
             setup: watch::Sender::new(Arc::new(setup)),
@@ -88,16 +90,16 @@ impl Host {
         })
     }
 
-    pub fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         &self.about.name
     }
 
-    pub fn config(&self) -> Arc<Config> {
+    pub(super) fn config(&self) -> Arc<Config> {
         self.setup.borrow().config.clone()
     }
 
     /// The host as clients see it, with no trailing slash.
-    pub fn base_url(&self) -> String {
+    pub(super) fn base_url(&self) -> String {
         match &self.config().public_url {
             Some(url) => url.as_str().trim_end_matches('/').to_owned(),
             // No client can connect to the wildcard address.
@@ -105,52 +107,6 @@ impl Host {
                 format!("http://localhost:{}", self.address.port())
             }
             None => format!("http://{}", self.address),
-        }
-    }
-
-    pub async fn ready(&self) -> Result<(), Refusal> {
-        if self.door.is_closing() {
-            return Err(Refusal::Stopping);
-        }
-        self.check_storage()?;
-        self.store.ping().await.map_err(Refusal::Store)
-    }
-
-    pub async fn submit(&self, job: NewJob) -> Result<Submitted, Refusal> {
-        // The first stage stays open for as long as this is held.
-        let _inside = self.door.enter().ok_or(Refusal::Stopping)?;
-        self.check_storage()?;
-        self.store.submit(job).await.map_err(Refusal::Store)
-    }
-
-    fn check_storage(&self) -> Result<(), Refusal> {
-        if self.artifacts.is_down() {
-            return Err(Refusal::Store(anyhow::anyhow!("the bucket is unavailable")));
-        }
-        if self.artifacts.space().is_low() { Err(Refusal::LowSpace) } else { Ok(()) }
-    }
-
-    pub async fn cancel(&self, job: JobId) -> Result<Cancelled> {
-        let answer = self.store.cancel(job).await?;
-        if answer == Cancelled::Done {
-            self.let_go(job).await;
-        }
-        Ok(answer)
-    }
-
-    pub async fn delete(&self, job: JobId) -> Result<bool> {
-        let existed = self.store.delete(job).await?;
-        if existed {
-            self.let_go(job).await;
-        }
-        Ok(existed)
-    }
-
-    async fn let_go(&self, job: JobId) {
-        self.calls.revoke(job);
-        if let Err(error) = self.artifacts.tidy_job(&*self.store, job).await {
-            tracing::warn!(%job, "cannot remove its files yet: {error:#}");
-            self.untidy.lock().insert(job);
         }
     }
 

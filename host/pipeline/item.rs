@@ -1,4 +1,4 @@
-//! One claim, from start to settlement.
+//! One claim, from its start to its settlement.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -7,177 +7,161 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tracing::{debug, info, warn};
 
-use super::calls::Turn;
-use super::keeper::ItemKeeper;
+use super::calls::Listed;
+use super::item_store::CallStore;
 use super::resume;
+use super::runner::StageRunner;
 use super::setup::StageSetup;
-use super::stage::Worker;
 use super::supervise::Supervisor;
-use super::verdict::{End, Judge};
-use crate::artifacts::{Patience, Workspace};
-use crate::plugin::{Call, Ending, Plugin};
-use crate::store::{
-    CallOutcome, CallRecord, Claim, History, ItemId, MAX_ITEMS_PER_JOB, SUSPECT_AFTER_CRASHES,
-    Settled, Settlement, Ticket,
-};
+use crate::artifacts::{StorageWait, Workspace};
+use crate::engine::{Answer, CallEnd, CallOutcome, CallRecord, Claim, Command, GuestExit, ItemId};
+use crate::engine::{Judge, Purpose, RunPermit, SettleResult, Settlement, Ticket};
+use crate::plugin::{Call, Plugin};
 
-/// Older calls drop out of an item's history.
-const KEPT_CALLS: usize = 50;
 /// A success that took less, and made no file, is logged only at debug level.
 const NOTEWORTHY: Duration = Duration::from_secs(1);
 
 /// What came of a claim, before it is judged.
 struct Run {
-    end: End,
-    digest: Arc<str>,
-    worked: Duration,
+    end: CallEnd,
     /// None if no plugin was called.
-    keeper: Option<Arc<ItemKeeper>>,
+    store: Option<Arc<CallStore>>,
 }
 
-/// Returns the item if it may have left files to tidy.
-pub async fn run(
-    worker: &Arc<Worker>,
-    setup: Arc<StageSetup>,
-    plugin: Arc<Plugin>,
-    mut claim: Claim,
-    turn: Option<Turn>,
-) -> Option<ItemId> {
+pub fn start(runner: &Arc<StageRunner>, claim: Claim, permit: RunPermit) {
+    // Listed before anything else can commit, so that no cancel misses it.
+    let (host, runner) = (&runner.host, runner.clone());
+    let listed = host.calls.list(claim.ticket);
+    tokio::spawn(host.link.vital(run(runner, claim, permit, listed)));
+}
+
+async fn run(runner: Arc<StageRunner>, mut claim: Claim, permit: RunPermit, listed: Listed) {
     let (ticket, started) = (claim.ticket, Timestamp::now());
-    let not_called =
-        |end| Run { end, digest: plugin.digest.clone(), worked: Duration::ZERO, keeper: None };
-    let run = if claim.age >= setup.config.give_up_after {
-        not_called(End::Expired)
-    } else if claim.crashes_in_a_row >= 2 * SUSPECT_AFTER_CRASHES {
-        not_called(End::Crashed(claim.crashes_in_a_row))
-    } else {
-        call(worker, &setup, &plugin, &mut claim, turn)
-            .await
-            .unwrap_or_else(|| not_called(End::Interrupted))
+    let Some((setup, plugin)) = runner.setup_and_plugin() else {
+        return drop(end_call(&runner, permit, None));
     };
-    let used_files =
-        run.keeper.as_ref().is_some_and(|keeper| keeper.live.used_files.load(Ordering::Relaxed));
-    if !matches!(run.end, End::Lost | End::Returned(Ending::Lost)) {
-        conclude(worker, setup, claim, run, started).await;
+    let Run { end, store } = match claim.purpose.clone() {
+        Purpose::Fail(doom) => Run { end: CallEnd::Doomed(doom), store: None },
+        _ => call(&runner, &setup, &plugin, &mut claim, &listed).await,
+    };
+    drop(listed);
+    let store = store.as_deref();
+    let used_files = store.is_some_and(|store| store.live.used_files.load(Ordering::Relaxed));
+    if matches!(end, CallEnd::Lost | CallEnd::Returned(GuestExit::Lost)) {
+        drop(end_call(&runner, permit, None));
+    } else {
+        store.inspect(|store| store.show(&mut claim.history));
+        // The graph may have been reloaded during a long call.
+        let setup = runner.setup().unwrap_or(setup);
+        let judge = Judge {
+            claim: &claim,
+            stage: &setup.config,
+            artifact_ttl: runner.host.config().artifact_ttl,
+            digest: store.map_or(&plugin, |store| &store.plugin).digest.clone(),
+            started_ms: started.as_millisecond(),
+            worked: store.map_or(Duration::ZERO, CallStore::worked),
+            saved: store.map(CallStore::saved),
+            chance: fastrand::f64(),
+        };
+        if let Some(call) = settle(&runner, &judge, end, permit).await {
+            runner.metrics.observe(call.outcome, claim.waited, judge.worked);
+            log(&runner.name, ticket, &call, used_files || judge.worked >= NOTEWORTHY);
+        }
+        runner.host.committer.tell(|coordinator, _| coordinator.settled(&runner.name));
     }
-    (used_files || ticket.run > 1).then_some(ticket.item)
+    if used_files || ticket.run > 1 {
+        // Boxed: most items make no file, and need not carry this future's size.
+        Box::pin(runner.host.tidy(ticket.item)).await;
+    }
 }
 
-/// None if the stage's deadline came before the plugin could be called.
 async fn call(
-    worker: &Arc<Worker>,
+    runner: &StageRunner,
     setup: &Arc<StageSetup>,
     current: &Arc<Plugin>,
     claim: &mut Claim,
-    turn: Option<Turn>,
-) -> Option<Run> {
-    let (host, ticket) = (&worker.host, claim.ticket);
-    let listed = host.calls.list(ticket);
-    let start = if ticket.run > 1 {
+    listed: &Listed,
+) -> Run {
+    let (host, ticket) = (&runner.host, claim.ticket);
+    let start = if claim.checkpoint.is_some() || claim.after_crash {
         // Boxed: most items run once, and need not carry this future's size.
         let preparing = Box::pin(resume::prepare(host, setup, current, claim));
-        worker.control.save.run_until_cancelled(preparing).await?
+        match runner.control.save.run_until_cancelled(preparing).await {
+            Some(start) => start,
+            None => return Run { end: CallEnd::Interrupted, store: None },
+        }
     } else {
         resume::Start { plugin: current.clone(), checkpoint: None, stale: false }
     };
 
-    let keeper = Arc::new(ItemKeeper::new(host.clone(), setup.clone(), claim, &start, turn));
+    let store = Arc::new(CallStore::new(host.clone(), setup.clone(), claim, &start));
     let (last_checkpoint, emitted, saved) = match start.checkpoint {
         Some(checkpoint) => (Some(checkpoint.state), checkpoint.emitted, checkpoint.info.files),
         None => Default::default(),
     };
-    let (live, max_size) = (keeper.live.clone(), setup.config.max_output.as_u64());
+    let (live, max_size) = (store.live.clone(), setup.config.max_output.as_u64());
     let call = Call {
         item: ticket.item,
         attempt: claim.history.attempt(),
         input: std::mem::take(&mut claim.input),
-        request: std::mem::take(&mut claim.request),
+        request: claim.request.clone(),
         last_checkpoint,
         emitted,
         files: Workspace::new(
             host.artifacts.clone(),
-            live.patience.clone(),
+            live.storage_wait.clone(),
             (ticket.item, ticket.run),
             max_size,
             saved,
         ),
-        keeper: keeper.clone(),
+        store: store.clone(),
         live,
     };
-    let running = host.runtime.start(start.plugin.clone(), setup.sandbox.clone(), call);
+    let running = host.runtime.start(start.plugin, setup.sandbox.clone(), call);
     let end =
-        Supervisor { worker, setup, keeper: &keeper, claim }.watch(running, &listed.revoked).await;
-    // A guest that hangs in a file call keeps its keeper, but must not keep the turn.
-    keeper.end_turn();
-    Some(Run {
-        end,
-        digest: start.plugin.digest.clone(),
-        worked: keeper.worked(),
-        keeper: Some(keeper),
-    })
+        Supervisor { runner, setup, store: &store, claim }.watch(running, &listed.revoked).await;
+    Run { end, store: Some(store) }
 }
 
-async fn conclude(
-    worker: &Worker,
-    setup: Arc<StageSetup>,
-    claim: Claim,
-    run: Run,
-    started: Timestamp,
-) {
-    // The graph may have been reloaded during a long call.
-    let setup = worker.setup().unwrap_or(setup);
-    let Claim { ticket, mut history, waited, .. } = claim;
-    let keeper = run.keeper.as_deref();
-    if let Some(keeper) = keeper {
-        keeper.show(&mut history);
-    }
-    let judge = Judge {
-        item: ticket.item,
-        name: &worker.name,
-        stage: &setup.config,
-        artifact_ttl: worker.host.config().artifact_ttl,
-        worked: run.worked,
-        saved: keeper.map(ItemKeeper::saved),
-    };
-    let settle = |end: End, mut history: History| {
-        let attempt = history.attempt();
-        let (verdict, outcome, error) = judge.decide(end, &mut history);
-        history.calls.drain(..history.calls.len().saturating_sub(KEPT_CALLS - 1));
-        history.calls.push(CallRecord {
-            attempt,
-            outcome,
-            error,
-            digest: run.digest.to_string(),
-            started_ms: started.as_millisecond(),
-            waited_ms: waited.as_millis() as u64,
-            worked_ms: run.worked.as_millis() as u64,
-        });
-        Arc::new(Settlement { ticket, history, digest: run.digest.clone(), verdict })
-    };
+/// Frees the slot, and fills it if an item was claimed ahead.
+fn end_call(
+    runner: &Arc<StageRunner>,
+    permit: RunPermit,
+    result: Option<Arc<Settlement>>,
+) -> impl Future<Output = anyhow::Result<Answer>> + use<> {
+    let (answer, starts) = runner.host.committer.end_call(permit, result);
+    starts.into_iter().for_each(|(claim, permit)| start(runner, claim, permit));
+    answer
+}
 
-    let mut settlement = settle(run.end, history.clone());
-    let patience = Patience::default();
-    let settled = loop {
-        match patience
-            .retry("store an item's result", || worker.host.store.settle(settlement.clone()))
-            .await
-        {
-            Settled::JobFull => {
-                let message = format!("item limit: a job holds at most {MAX_ITEMS_PER_JOB} items");
-                settlement = settle(End::Returned(Ending::Limit(message)), history.clone());
+/// Returns the record of the call, if its result was stored.
+async fn settle(
+    runner: &Arc<StageRunner>,
+    judge: &Judge<'_>,
+    end: CallEnd,
+    permit: RunPermit,
+) -> Option<CallRecord> {
+    let (settlement, mut call) = judge.settle(end);
+    let mut settlement = Arc::new(settlement);
+    let mut answer = end_call(runner, permit, Some(settlement.clone())).await;
+    loop {
+        match answer {
+            Ok(Answer::Settled(SettleResult::Done)) => break,
+            Ok(Answer::Settled(SettleResult::JobFull)) => {
+                let full = judge.settle_full_job();
+                (settlement, call) = (Arc::new(full.0), full.1);
             }
-            settled => break settled,
+            Ok(_) => return None,
+            Err(_) => {}
         }
-    };
-    if let (Settled::Done, Some(call)) = (settled, settlement.history.calls.last()) {
-        worker.metrics.observe(call.outcome, waited, run.worked);
-        if worker.host.door.is_closing() {
-            worker.control.count(call.outcome);
-        }
-        let made_files =
-            keeper.is_some_and(|keeper| keeper.live.used_files.load(Ordering::Relaxed));
-        log(&worker.name, ticket, call, made_files || run.worked >= NOTEWORTHY);
+        let (wait, committer) = (StorageWait::default(), &runner.host.committer);
+        let again = || committer.send(Command::Settle(settlement.clone()));
+        answer = Ok(Box::pin(wait.retry("store an item's result", again)).await);
     }
+    if runner.host.door.is_closing() {
+        runner.control.count(call.outcome);
+    }
+    Some(call)
 }
 
 fn log(stage: &str, ticket: Ticket, call: &CallRecord, noteworthy: bool) {

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::try_join_all;
 use tokio::time::sleep;
 use tracing::warn;
 
 use super::Host;
+use crate::engine::{Command, JobId, erasable_at_once};
 
 /// Rows per transaction, few enough that no request notices.
 const BATCH: u32 = 200;
@@ -37,25 +39,40 @@ async fn expire(host: &Host) -> Result<()> {
         for item in &items {
             host.tidy(*item).await;
         }
-        let jobs = host.store.expire_jobs(host.config().job_ttl, BATCH).await?;
-        if items.is_empty() && jobs == 0 {
-            return Ok(());
+        let ttl = host.config().job_ttl;
+        let jobs = erasable_at_once(host.store.expired_jobs(ttl, BATCH).await?);
+        let erase = |job| host.committer.done(Command::Expire(job, ttl));
+        if !try_join_all(jobs.into_iter().map(erase)).await?.contains(&true) && items.is_empty() {
+            return host.store.expire_plugins().await;
         }
     }
 }
 
-/// Removes the files that were due to go during an outage.
+/// Removes the files that a fault kept from going in their time.
 async fn catch_up_for_ever(host: &Host) {
     loop {
         sleep(CATCH_UP_EVERY).await;
-        let mut jobs = std::mem::take(&mut *host.untidy.lock());
-        while let Some(&job) = jobs.first()
-            && host.artifacts.tidy_job(&*host.store, job).await.is_ok()
-        {
-            jobs.remove(&job);
-        }
-        host.untidy.lock().append(&mut jobs);
+        let jobs = Vec::from_iter(host.untidy.lock().iter().copied());
+        // Each of them has been logged before.
+        let _ = tidy_all(host, jobs, |_, _| {}).await;
     }
+}
+
+/// Goes on past a job that fails, which is kept for later. Only an outage ends it early.
+async fn tidy_all(host: &Host, jobs: Vec<JobId>, log: impl Fn(JobId, anyhow::Error)) -> Result<()> {
+    for job in jobs {
+        host.untidy.lock().remove(&job);
+        if let Err(error) = host.artifacts.tidy_job(&*host.store, job).await {
+            host.untidy.lock().insert(job);
+            if host.artifacts.in_outage(&*host.store).await {
+                return Err(error);
+            }
+            log(job, error);
+        }
+        // Leaves the disk and the database to real work.
+        sleep(Duration::from_millis(1)).await;
+    }
+    Ok(())
 }
 
 /// Finds the files that a crash or a stop kept from being tidied in their time.
@@ -68,12 +85,8 @@ async fn sweep_for_ever(host: &Host) {
 }
 
 async fn sweep(host: &Host) -> Result<()> {
-    for job in host.artifacts.jobs().await? {
-        host.artifacts.tidy_job(&*host.store, job).await?;
-        // Leaves the disk and the database to real work.
-        sleep(Duration::from_millis(1)).await;
-    }
-    Ok(())
+    let log = |job, error| warn!(%job, "cannot sweep its files yet: {error:#}");
+    tidy_all(host, host.artifacts.jobs().await?, log).await
 }
 
 pub async fn watch_space(host: &Host) {

@@ -1,4 +1,4 @@
-//! Decides whether an item that has run before resumes, and on which version of its plugin.
+//! Readies an item that has run before: its checkpoint, and the plugin version to resume on.
 
 use std::sync::Arc;
 
@@ -6,9 +6,9 @@ use tracing::{info, warn};
 
 use super::Host;
 use super::setup::StageSetup;
-use crate::artifacts::Patience;
+use crate::artifacts::StorageWait;
+use crate::engine::{Checkpoint, CheckpointInfo, Claim, Resume, resume};
 use crate::plugin::Plugin;
-use crate::store::{Checkpoint, CheckpointInfo, Claim};
 
 pub struct Start {
     pub plugin: Arc<Plugin>,
@@ -24,7 +24,7 @@ pub(super) async fn prepare(
     claim: &mut Claim,
 ) -> Start {
     let item = claim.ticket.item;
-    if claim.crashes_in_a_row > 0 {
+    if claim.after_crash {
         host.tidy(item).await;
     }
     let afresh =
@@ -54,17 +54,16 @@ async fn version_for(
     attempt: u32,
 ) -> Result<Arc<Plugin>, &'static str> {
     let digest = checkpoint.digest.as_str();
-    if checkpoint.settings != setup.settings {
-        return Err("the stage's plugin or config has changed since its checkpoint");
-    } else if digest == &*current.digest {
-        return Ok(current.clone());
-    } else if checkpoint.attempt != attempt {
-        return Err("it failed on a version of the plugin that has been replaced");
-    } else if let Some(plugin) = host.plugins.loaded(digest) {
+    match resume(checkpoint, attempt, &setup.settings, &current.digest) {
+        Resume::OnCurrent => return Ok(current.clone()),
+        Resume::StartOver(why) => return Err(why),
+        Resume::OnItsOwn => {}
+    }
+    if let Some(plugin) = host.plugins.loaded(digest) {
         return Ok(plugin);
     }
-    let patience = Patience::default();
-    let wasm = patience.retry("read a plugin", || host.store.kept_plugin(digest.into())).await;
+    let storage_wait = StorageWait::default();
+    let wasm = storage_wait.retry("read a plugin", || host.store.kept_plugin(digest.into())).await;
     let wasm = wasm.ok_or("the plugin version of its checkpoint is gone")?;
     host.plugins.version(digest, wasm).await.map_err(|error| {
         warn!(digest, "cannot load a kept plugin: {error:#}");

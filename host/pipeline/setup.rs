@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
-use ring::digest;
 
 use crate::config::{Config, ConfigError, Stage};
+use crate::engine::Settings;
 use crate::plugin::{Library, Sandbox};
 
 pub struct Setup {
@@ -18,8 +18,7 @@ pub struct Setup {
 pub(super) struct StageSetup {
     pub config: Stage,
     pub sandbox: Arc<Sandbox>,
-    /// Stands for `plugin` and `config` in checkpoints.
-    pub settings: String,
+    pub settings: Settings,
 }
 
 impl Setup {
@@ -50,8 +49,7 @@ impl StageSetup {
         })
         .await??;
         plugins.require(&stage.plugin).await?;
-        let settings = format!("{}\0{}", stage.plugin, stage.config.expose());
-        let settings = hex::encode(digest::digest(&digest::SHA256, settings.as_bytes()));
+        let settings = Settings::of(stage);
         Ok(Self { config: stage.clone(), sandbox: Arc::new(sandbox), settings })
     }
 }

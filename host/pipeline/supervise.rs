@@ -1,59 +1,57 @@
 //! Watches one running call, and ends it when its time, its claim or its stage is up.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::keeper::ItemKeeper;
+use super::item_store::CallStore;
+use super::runner::StageRunner;
 use super::setup::StageSetup;
-use super::stage::Worker;
-use super::verdict::End;
-use crate::plugin::{Ending, Running};
-use crate::store::Claim;
+use crate::engine::{CallEnd, Claim, Command, Doom, GuestExit, Report};
+use crate::plugin::Running;
 
 /// How often progress reaches the store.
 const TICK: Duration = Duration::from_millis(200);
-/// How often a call with nothing to report asks whether it was cancelled on another host.
-const CLAIM_CHECK: Duration = Duration::from_secs(1);
 /// How long a call has to save when a suspect needs the host to itself.
 const TIME_TO_MAKE_ROOM: Duration = Duration::from_secs(5);
 
 pub(super) struct Supervisor<'a> {
-    pub worker: &'a Worker,
+    pub runner: &'a StageRunner,
     pub setup: &'a StageSetup,
-    pub keeper: &'a ItemKeeper,
+    pub store: &'a CallStore,
     pub claim: &'a Claim,
 }
 
 impl Supervisor<'_> {
     /// Whatever ends the wait drops `running`, which stops the guest.
-    pub async fn watch(&self, running: Running, revoked: &Notify) -> End {
-        let should_stop = &self.keeper.live.should_stop;
+    pub async fn watch(&self, running: Running, revoked: &Notify) -> CallEnd {
+        let should_stop = &self.store.live.should_stop;
         let deadline = async {
-            self.worker.control.save.cancelled().await;
+            self.runner.control.save.cancelled().await;
             should_stop.store(true, Ordering::Relaxed);
-            self.worker.control.interrupt.cancelled().await;
+            self.runner.control.interrupt.cancelled().await;
         };
         tokio::select! {
             biased;
-            ending = running => match ending {
-                Ending::Suspended { resume_after } if should_stop.load(Ordering::Relaxed) => End::Saved(resume_after),
-                ending => End::Returned(ending),
+            exit = running => match exit {
+                GuestExit::Suspended { resume_after } if should_stop.load(Ordering::Relaxed) => CallEnd::Saved(resume_after),
+                exit => CallEnd::Returned(exit),
             },
-            () = deadline => End::Interrupted,
-            () = revoked.notified() => End::Lost,
+            () = deadline => CallEnd::Interrupted,
+            () = revoked.notified() => CallEnd::Lost,
             end = self.after_first_tick() => end,
         }
     }
 
     /// Most calls end sooner, and pay for one timer only.
-    async fn after_first_tick(&self) -> End {
+    async fn after_first_tick(&self) -> CallEnd {
         sleep(self.time_left().min(TICK)).await;
         tokio::select! {
             end = self.keep_time() => end,
-            () = Box::pin(self.report_until_lost()) => End::Lost,
+            () = Box::pin(self.report_until_lost()) => CallEnd::Lost,
         }
     }
 
@@ -65,23 +63,23 @@ impl Supervisor<'_> {
     fn limits(&self) -> (Duration, Duration) {
         let stage = &self.setup.config;
         (
-            stage.timeout.saturating_sub(self.keeper.worked_in_attempt()),
-            stage.give_up_after.saturating_sub(self.claim.age + self.keeper.elapsed()),
+            stage.timeout.saturating_sub(self.store.worked_in_attempt()),
+            stage.give_up_after.saturating_sub(self.claim.age + self.store.elapsed()),
         )
     }
 
-    async fn keep_time(&self) -> End {
+    async fn keep_time(&self) -> CallEnd {
         let mut asked_for_room = None;
         loop {
             match self.limits() {
-                (_, Duration::ZERO) => return End::Expired,
-                (Duration::ZERO, _) => return End::TimedOut,
+                (_, Duration::ZERO) => return CallEnd::Doomed(Doom::Expired),
+                (Duration::ZERO, _) => return CallEnd::TimedOut,
                 _ => {}
             }
-            if self.worker.host.calls.must_make_room() && self.keeper.shares_turn() {
-                self.keeper.live.should_stop.store(true, Ordering::Relaxed);
+            if self.runner.host.committer.with(|it, _| it.must_make_room()) {
+                self.store.live.should_stop.store(true, Ordering::Relaxed);
                 if asked_for_room.get_or_insert_with(Instant::now).elapsed() >= TIME_TO_MAKE_ROOM {
-                    return End::Interrupted;
+                    return CallEnd::Interrupted;
                 }
             }
             sleep(self.time_left().min(TICK)).await;
@@ -89,27 +87,21 @@ impl Supervisor<'_> {
     }
 
     async fn report_until_lost(&self) {
-        let (store, ticket) = (&self.worker.host.store, self.claim.ticket);
-        // An item that ran before may have started over, on another digest than is shown.
-        let mut shown = Some(self.claim.history.clone()).filter(|_| ticket.run == 1);
-        let mut checked = Instant::now();
+        let (claim, digest) = (self.claim, &self.store.plugin.digest);
+        // An item that ran before may have started over, with its progress undone.
+        let is_shown = claim.ticket.run == 1 && claim.digest.as_ref() == Some(digest);
+        let mut shown = Some(claim.history.clone()).filter(|_| is_shown);
         loop {
-            let mut history = self.claim.history.clone();
-            self.keeper.show(&mut history);
-            let held = if shown.as_ref() != Some(&history) {
-                let held =
-                    store.report(ticket, self.keeper.plugin.digest.clone(), history.clone()).await;
-                shown = held.is_ok().then_some(history);
-                held
-            } else if checked.elapsed() >= CLAIM_CHECK {
-                checked = Instant::now();
-                store.holds(ticket).await
-            } else {
-                Ok(true)
-            };
-            // While the store is down the call goes on: its writes are fenced anyway.
-            if matches!(held, Ok(false)) {
-                return;
+            let mut history = claim.history.clone();
+            self.store.show(&mut history);
+            if shown.as_ref() != Some(&history) {
+                let report = Arc::new(Report { digest: digest.clone(), history: history.stored() });
+                match self.runner.host.committer.done(Command::Report(claim.ticket, report)).await {
+                    Ok(true) => shown = Some(history),
+                    Ok(false) => return,
+                    // While the store is down the call goes on: its writes are fenced anyway.
+                    Err(_) => shown = None,
+                }
             }
             sleep(TICK).await;
         }

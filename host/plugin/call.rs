@@ -16,9 +16,9 @@ use super::capabilities::limits::{self, Memory};
 use super::capabilities::logs::Log;
 use super::capabilities::mail::Outbox;
 use super::capabilities::{files, read};
-use super::{Call, Ending, Plugin, Sandbox};
+use super::{Call, GuestExit, Plugin, Sandbox};
 use crate::artifacts::Reader;
-use crate::store::ArtifactId;
+use crate::engine::ArtifactId;
 
 /// Everything that the host keeps for one instance.
 pub struct Guest {
@@ -39,7 +39,7 @@ pub struct Guest {
 
 /// Raised as a trap when the host ends a call, so that the guest cannot catch it.
 #[derive(Debug)]
-pub struct Halt(pub Ending);
+pub struct Halt(pub GuestExit);
 
 impl fmt::Display for Halt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -49,10 +49,10 @@ impl fmt::Display for Halt {
 
 impl std::error::Error for Halt {}
 
-pub async fn run(plugin: &Plugin, sandbox: Arc<Sandbox>, call: Call) -> Ending {
+pub async fn run(plugin: &Plugin, sandbox: Arc<Sandbox>, call: Call) -> GuestExit {
     let guest = match Guest::new(sandbox, call) {
         Ok(guest) => guest,
-        Err(error) => return Ending::Unavailable(format!("{error:#}")),
+        Err(error) => return GuestExit::Unavailable(format!("{error:#}")),
     };
     let mut store = Store::new(plugin.linked.engine(), guest);
     store.limiter(|guest| &mut guest.memory);
@@ -75,18 +75,18 @@ pub async fn run(plugin: &Plugin, sandbox: Arc<Sandbox>, call: Call) -> Ending {
     guest.log.finish();
     let Some(returned) = returned.filter(|_| !too_many.is_cancelled()) else {
         let most = limits::REQUESTS;
-        return Ending::Limit(format!(
+        return GuestExit::Limit(format!(
             "request limit: a call may have {most} HTTP requests open at once"
         ));
     };
     match returned {
         Ok(Ok(Outcome::Done)) => match guest.call.files.finish().await {
-            Ok(outputs) => Ending::Done { emitted: guest.call.emitted, outputs },
+            Ok(outputs) => GuestExit::Done { emitted: guest.call.emitted, outputs },
             Err(error) => files::ending(error),
         },
-        Ok(Ok(Outcome::Suspended)) => Ending::Suspended { resume_after: guest.resume_after },
-        Ok(Err(Failure::Permanent(message))) => Ending::Permanent(guest.sandbox.clean(&message)),
-        Ok(Err(Failure::Transient(retry))) => Ending::Transient {
+        Ok(Ok(Outcome::Suspended)) => GuestExit::Suspended { resume_after: guest.resume_after },
+        Ok(Err(Failure::Permanent(message))) => GuestExit::Permanent(guest.sandbox.clean(&message)),
+        Ok(Err(Failure::Transient(retry))) => GuestExit::Transient {
             message: guest.sandbox.clean(&retry.message),
             after: limits::wait(retry.after_ms.unwrap_or(0)),
         },
@@ -121,18 +121,18 @@ impl Guest {
         })
     }
 
-    fn explain(&self, error: wasmtime::Error) -> Ending {
+    fn explain(&self, error: wasmtime::Error) -> GuestExit {
         let error = match error.downcast::<Halt>() {
             Ok(Halt(ending)) => return ending,
             Err(error) => error,
         };
         if error.is::<PoolConcurrencyLimitError>() {
-            return Ending::Unavailable(
+            return GuestExit::Unavailable(
                 "every plugin instance is in use; a restart sizes the pool to the config".into(),
             );
         }
         if let Some(limit) = limits::broken_by(&error) {
-            return Ending::Limit(limit);
+            return GuestExit::Limit(limit);
         }
         let what = match (error.downcast_ref::<I32Exit>(), error.downcast_ref::<Trap>()) {
             (Some(I32Exit(status)), _) => {
@@ -145,7 +145,7 @@ impl Guest {
         if let Some(words) = self.log.last_words() {
             message = format!("{message}: {words}");
         }
-        Ending::Transient { message, after: Duration::ZERO }
+        GuestExit::Transient { message, after: Duration::ZERO }
     }
 }
 

@@ -2,31 +2,32 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use crate::artifacts::{Artifacts, Link, Patience, Workspace};
-use crate::store::{Artifact, ItemId, Output, Progress, SavedFile};
+use crate::artifacts::{Artifacts, Link, StorageWait, Workspace};
+use crate::engine::{ItemId, Progress, SavedFile};
+use crate::store::Artifact;
 
 /// One call of a plugin, for one item.
 pub struct Call {
     pub item: ItemId,
     pub attempt: u32,
-    pub input: String,
-    pub request: String,
+    pub input: Arc<str>,
+    /// Shared by all the running items of its job.
+    pub request: Arc<str>,
     /// The state and the emitted values of the checkpoint to resume from.
     pub last_checkpoint: Option<Vec<u8>>,
     pub emitted: Vec<String>,
     pub files: Workspace,
-    pub keeper: Arc<dyn Keeper>,
+    pub store: Arc<dyn ItemStore>,
     pub live: Arc<Live>,
 }
 
 /// The store, as one call sees it. Its methods wait out faults rather than fail.
 #[async_trait]
-pub trait Keeper: Send + Sync {
+pub trait ItemStore: Send + Sync {
     /// `emitted` is everything so far. False if the item is no longer this call's.
     async fn checkpoint(&self, state: Vec<u8>, files: Vec<SavedFile>, emitted: &[String]) -> bool;
     /// The outputs of the item's ancestors, oldest first.
@@ -46,35 +47,7 @@ pub struct Live {
     pub progress: Mutex<Option<Progress>>,
     /// The masked tail of the guest's output, at most `LOG_TAIL` bytes.
     pub log: Mutex<String>,
-    pub patience: Arc<Patience>,
+    pub storage_wait: Arc<StorageWait>,
 }
 
 pub const LOG_TAIL: usize = 8 * 1024;
-
-/// How a call ended. Messages are masked and of bounded length, and waits are at most a day.
-#[derive(Debug)]
-pub enum Ending {
-    /// The outputs are durable.
-    Done {
-        emitted: Vec<String>,
-        outputs: Vec<Output>,
-    },
-    Suspended {
-        resume_after: Duration,
-    },
-    /// Also a panic or a trap.
-    Transient {
-        message: String,
-        after: Duration,
-    },
-    Permanent(String),
-    /// The message names the limit.
-    Limit(String),
-    /// A checkpoint found that the item is no longer this call's.
-    Lost,
-    /// The files of its checkpoint no longer exist.
-    FilesGone,
-    /// The host could not run it, through no fault of the item's: no instance was to be had,
-    /// or a granted folder could not be opened.
-    Unavailable(String),
-}

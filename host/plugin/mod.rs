@@ -19,6 +19,7 @@ mod ticker;
 mod versions;
 mod watch;
 
+pub use crate::engine::GuestExit;
 pub use compile::Plugin;
 pub use contract::*;
 pub use library::{Library, PluginStatus};

@@ -18,7 +18,7 @@ use wasmtime::component::Linker;
 use super::cache::Cache;
 use super::call::{self, Guest};
 use super::ticker::Ticker;
-use super::{Call, Ending, Plugin, Sandbox, capabilities, engine, folder};
+use super::{Call, GuestExit, Plugin, Sandbox, capabilities, engine, folder};
 
 /// Enough for the host's own threads to go first, without starving guests on a busy machine.
 const NICENESS: i32 = 5;
@@ -99,16 +99,16 @@ impl Runtime {
 
 /// A call in progress. Dropping it stops the guest, without waiting for that.
 pub struct Running {
-    task: JoinHandle<Result<Ending, Aborted>>,
+    task: JoinHandle<Result<GuestExit, Aborted>>,
     stop: AbortHandle,
 }
 
 impl Future for Running {
-    type Output = Ending;
+    type Output = GuestExit;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Ending> {
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<GuestExit> {
         let ending = ready!(Pin::new(&mut self.task).poll(context)).ok().and_then(Result::ok);
-        Poll::Ready(ending.unwrap_or_else(|| Ending::Transient {
+        Poll::Ready(ending.unwrap_or_else(|| GuestExit::Transient {
             message: "the host panicked while it ran the plugin; its log has the details".into(),
             after: Duration::ZERO,
         }))

@@ -19,7 +19,7 @@ pub use signals::{Cause, Signals};
 pub use tree::StageControl;
 
 use crate::config::{Graph, ShutdownMode};
-use crate::store::{ShutdownReport, StageReport, Store};
+use crate::engine::{ShutdownReport, StageReport};
 use deadlines::{Deadlines, HURRIED};
 
 /// A store that has not taken the last write by now is unlikely to before the exit.
@@ -31,20 +31,25 @@ pub struct Stop<'a> {
     pub door: &'a Door,
     pub graph: Graph<'a>,
     pub stages: BTreeMap<&'a str, &'a StageControl>,
-    pub store: &'a dyn Store,
+    /// Whether other hosts work on the same queues.
+    pub is_shared: bool,
 }
 
 impl Stop<'_> {
     /// `close_api` ends the HTTP server, which has only been reading since the door was shut.
     /// An error means that the last write failed; the next start then recovers as from a crash.
-    pub async fn run(&self, close_api: impl Future<Output = ()>) -> Result<()> {
+    pub async fn run(
+        &self,
+        close_api: impl Future<Output = ()>,
+        close_store: impl AsyncFn(ShutdownReport) -> Result<()>,
+    ) -> Result<()> {
         let cause = &self.cause;
         let deadlines = Deadlines::new(cause.settings, &self.graph);
         info!(signal = cause.name, grace = ?cause.settings.grace, "stopping");
 
         self.door.announce_closing();
         cause.wait(cause.settings.delay, Duration::ZERO).await;
-        if self.store.is_shared() {
+        if self.is_shared {
             // Other hosts will take what is queued.
             self.stages.values().for_each(|stage| stage.no_new_items.cancel());
         }
@@ -56,9 +61,9 @@ impl Stop<'_> {
         let (api_stopped_after_ms, stages) = self.stop_stages(&deadlines, api_stopped).await;
 
         // An interrupted stage has been left behind if its last results were slow to commit.
-        let workers =
+        let runners =
             futures_util::future::join_all(self.stages.values().map(|s| s.ended.cancelled()));
-        cause.within(deadlines.results, HURRIED.results, workers).await;
+        cause.within(deadlines.results, HURRIED.results, runners).await;
         let _ = tokio::time::timeout(deadlines.responses, close_api).await;
 
         let report = ShutdownReport {
@@ -70,7 +75,8 @@ impl Stop<'_> {
             api_stopped_after_ms,
             stages,
         };
-        let closed = cause.within(deadlines.store, HURRIED.store, self.close_store(report)).await;
+        let closing = insist(async || close_store(report.clone()).await);
+        let closed = cause.within(deadlines.store, HURRIED.store, closing).await;
         closed.context("it did not answer in time").flatten().context("cannot close the store")?;
         info!(after_ms = cause.elapsed_ms(), "store stopped");
         Ok(())
@@ -132,16 +138,16 @@ impl Stop<'_> {
         stage.stopped.cancel();
         report
     }
+}
 
-    async fn close_store(&self, report: ShutdownReport) -> Result<()> {
-        let began = tokio::time::Instant::now();
-        loop {
-            match self.store.close(Some(report.clone())).await {
-                Err(_) if began.elapsed() < LAST_WRITE_PATIENCE => {
-                    tokio::time::sleep(Duration::from_millis(50)).await;
-                }
-                result => return result,
+async fn insist(last_write: impl AsyncFn() -> Result<()>) -> Result<()> {
+    let began = tokio::time::Instant::now();
+    loop {
+        match last_write().await {
+            Err(_) if began.elapsed() < LAST_WRITE_PATIENCE => {
+                tokio::time::sleep(Duration::from_millis(50)).await;
             }
+            result => return result,
         }
     }
 }

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::store::{CallOutcome, StageReport};
+use crate::engine::{CallOutcome, StageReport};
 
 /// `interrupt` implies `save`, which implies `no_new_items`.
 pub struct StageControl {

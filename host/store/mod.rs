@@ -1,17 +1,16 @@
 //! Where jobs live: one contract, with an implementation for each database.
 
 #[cfg(test)]
-mod conformance;
+pub mod conformance;
 mod data_dir;
-mod ids;
+mod items;
 mod jobs;
+mod link;
 mod postgres;
-mod records;
 mod sqlite;
 pub mod transfer;
-mod wakeups;
-mod work;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,13 +19,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use data_dir::lock_data_dir;
-pub use ids::*;
+pub use items::*;
 pub use jobs::*;
-pub use records::*;
-pub use wakeups::Wakeups;
-pub use work::*;
+pub use link::Link;
 
 use crate::config::Config;
+use crate::engine::{ArtifactId, Batch, CommitError, HostId, HostInfo, ItemId, JobId};
+use crate::engine::{Outcome, ShutdownReport};
 
 /// Finds the mistakes in `database` that show without connecting.
 pub fn check(config: &Config) -> Result<()> {
@@ -37,14 +36,14 @@ pub fn check(config: &Config) -> Result<()> {
 }
 
 /// Opens the configured store and brings its schema up to date.
-pub async fn open(config: &Config, wakeups: Wakeups) -> Result<Arc<dyn Store>> {
+pub async fn open(config: &Config, link: Link) -> Result<Arc<dyn Store>> {
     if config.database.is_some() {
         if config.artifacts.is_none() {
             tracing::warn!("`artifacts` is not set, so no other host can read this one's files");
         }
-        return Ok(Arc::new(postgres::Postgres::open(config, wakeups).await?));
+        return Ok(Arc::new(postgres::Postgres::open(config, link).await?));
     }
-    Ok(Arc::new(sqlite::Sqlite::open(&config.data_dir.join(sqlite::FILE_NAME), wakeups).await?))
+    Ok(Arc::new(sqlite::Sqlite::open(&config.data_dir.join(sqlite::FILE_NAME), link).await?))
 }
 
 /// Made once with the store, and the same for all its hosts.
@@ -67,42 +66,31 @@ pub fn random_key() -> Result<[u8; 32]> {
     Ok(random.map_err(|_| anyhow::anyhow!("the system gave no random bytes"))?.expose())
 }
 
-/// Each write is one durable transaction, which goes ahead even if its future is dropped.
+/// A store locks, loads and writes rows, and holds no rule: `commit` leaves those to the engine.
 /// An `Err` means that the store is unavailable, comes within seconds, and may be retried.
-/// The store wakes a stage after every commit that gives it something to claim.
-///
-/// Items that were running on a host that died go back to their queues with a crash counted:
-/// at `open` for SQLite, and when the host's lease runs out for PostgreSQL.
 #[async_trait]
 pub trait Store: Send + Sync {
     fn identity(&self) -> &Identity;
+    fn host_id(&self) -> HostId;
     /// Whether other hosts may be working on the same queues.
     fn is_shared(&self) -> bool;
     /// Whether a write would go through now.
     async fn ping(&self) -> Result<()>;
-    /// Puts whatever this host still holds back in its queue, with no crash counted, stores the
-    /// report, and writes nothing more.
+    /// Stores the report, and writes nothing more.
     async fn close(&self, report: Option<ShutdownReport>) -> Result<()>;
 
-    // Jobs.
-    async fn submit(&self, job: NewJob) -> Result<Submitted>;
-    async fn job(&self, id: JobId) -> Result<Option<Job>>;
-    async fn list(&self, filter: Filter, cursor: Option<i64>, limit: u32) -> Result<Page>;
-    /// Ends the job and its unfinished items, and drops their checkpoints.
-    async fn cancel(&self, id: JobId) -> Result<Cancelled>;
-    /// Carries out the job's `RetryPlan`.
-    async fn retry(&self, id: JobId) -> Result<Retried>;
-    /// Erases the job in any state. False if there was none.
-    async fn delete(&self, id: JobId) -> Result<bool>;
+    /// One durable transaction, and the only way that jobs and items change. A host makes one at
+    /// a time, and none takes effect after the next has begun.
+    async fn commit(&self, batch: Arc<Batch>) -> Result<Outcome, CommitError>;
+    /// Returns once erased rows are gone from the files that the host itself keeps.
+    async fn scrub(&self) -> Result<()>;
 
-    // Running items. `false` means that the ticket is no longer good and nothing was written.
-    async fn claim(&self, request: ClaimRequest) -> Result<Claimed>;
-    async fn holds(&self, ticket: Ticket) -> Result<bool>;
-    /// Shows a running item's progress and log.
-    async fn report(&self, ticket: Ticket, digest: Arc<str>, history: History) -> Result<bool>;
-    async fn checkpoint(&self, ticket: Ticket, checkpoint: Arc<Checkpoint>) -> Result<bool>;
-    /// Ends the job too, if this was its last unfinished item.
-    async fn settle(&self, settlement: Arc<Settlement>) -> Result<Settled>;
+    // Jobs.
+    async fn job(&self, id: JobId, span: Span) -> Result<Option<Job>>;
+    async fn revision(&self, id: JobId) -> Result<Option<Revision>>;
+    async fn list(&self, filter: Filter, cursor: Option<i64>, limit: u32) -> Result<Page>;
+    /// The key and run of each item that this host holds.
+    async fn held(&self) -> Result<BTreeSet<(i64, u64)>>;
 
     // Files. An expired artifact is never returned.
     async fn artifact(&self, id: ArtifactId) -> Result<Option<Artifact>>;
@@ -116,13 +104,14 @@ pub trait Store: Send + Sync {
     // Clean-up, each of at most `limit` rows.
     /// Marks artifacts that are past their time, and returns their items.
     async fn expire_artifacts(&self, limit: u32) -> Result<Vec<ItemId>>;
-    /// Erases jobs that ended over `ttl` ago and have no artifact left, and counts them. It takes
-    /// fewer when they have many items. Also drops the plugin versions that need no longer be kept.
-    async fn expire_jobs(&self, ttl: Duration, limit: u32) -> Result<u32>;
+    /// Jobs that ended over `ttl` ago and have no artifact left, each with its count of items.
+    async fn expired_jobs(&self, ttl: Duration, limit: u32) -> Result<Vec<(JobId, u32)>>;
+    /// Drops the plugin versions that need no longer be kept.
+    async fn expire_plugins(&self) -> Result<()>;
 
     // The deployment.
     async fn stats(&self) -> Result<Stats>;
-    async fn set_paused(&self, stage: String, paused: bool) -> Result<()>;
+    async fn paused(&self) -> Result<BTreeSet<String>>;
     /// The last `KEPT_SHUTDOWNS`, newest first.
     async fn shutdowns(&self) -> Result<Vec<ShutdownReport>>;
     /// Sets what `hosts` says of this host. It never waits for the database.

@@ -5,8 +5,9 @@ use serde::Serialize;
 
 pub use super::postgres::Target;
 pub use super::sqlite::Sqlite as Source;
-use super::{Checkpoint, ItemId, JobId, Output, Part, State, Wakeups, sqlite};
+use super::{Link, sqlite};
 use crate::config::{Config, ConfigError};
+use crate::engine::{Checkpoint, ItemId, JobId, Output, Part, State};
 
 pub fn check_source(config: &Config) -> Result<()> {
     ensure!(
@@ -20,7 +21,10 @@ pub fn check_source(config: &Config) -> Result<()> {
 
 /// The caller holds the lock on `data_dir`.
 pub async fn open_source(config: &Config) -> Result<Source> {
-    Source::open(&config.data_dir.join(sqlite::FILE_NAME), Wakeups::default()).await
+    let link = Link::default();
+    let source = Source::open(&config.data_dir.join(sqlite::FILE_NAME), link.clone()).await?;
+    link.recover(&source).await?;
+    Ok(source)
 }
 
 /// A job comes before its items and artifacts.
@@ -67,10 +71,12 @@ pub struct ItemRow {
     pub run: i64,
     pub crashes: u32,
     pub crashes_in_a_row: u32,
+    pub suspect: bool,
+    pub wary: bool,
     pub digest: Option<String>,
     pub history: Option<String>,
     pub emitted: Option<String>,
-    /// None if it is the job's request, or the item can never run again.
+    /// None if it is the job's request.
     pub input: Option<String>,
     pub checkpoint: Option<Checkpoint>,
 }

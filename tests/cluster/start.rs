@@ -30,7 +30,7 @@ async fn hosts_that_start_at_once_make_one_schema_and_list_each_other() {
     for host in hosts.iter_mut() {
         host.url = host.logged("listening").await["url"].as_str().unwrap().into();
     }
-    assert_eq!(cluster.sql("SELECT count(*) FROM migrations, identity"), "1");
+    assert_eq!(cluster.sql("SELECT count(*) FROM migrations, identity"), "2");
 
     let _other_version = cluster.start(&sites[0]).await;
     let digests = async |host: &Host| {

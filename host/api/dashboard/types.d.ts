@@ -30,6 +30,7 @@ interface Item {
   error: string | null;
   log: string;
   attempts: Attempt[];
+  abridged: boolean;
 }
 
 interface Attempt {
@@ -65,6 +66,7 @@ interface Stage {
   succeeded: number;
   failed: number;
   oldest_age_ms: number | null;
+  problem: string | null;
 }
 
 interface Stats {

@@ -16,7 +16,7 @@ use super::interrupt::unless_signalled;
 use super::terminal::printable;
 use crate::api::view::Job;
 use crate::config::ConfigError;
-use crate::store::{JobId, State};
+use crate::engine::{JobId, State};
 use process::HostProcess;
 
 /// Unlike `println!`, it does not panic when the reader has gone.

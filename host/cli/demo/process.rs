@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 
-use crate::store::JobId;
+use crate::engine::JobId;
 
 /// A line of the host's JSON log.
 #[derive(Clone, Default, Deserialize)]

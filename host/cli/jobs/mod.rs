@@ -15,7 +15,7 @@ use super::input;
 use super::terminal::printable;
 use crate::api::view::Job;
 use crate::api::{MAX_LIMIT, RetryCounts};
-use crate::store::{JobId, State};
+use crate::engine::{JobId, State};
 use output::Output;
 
 #[derive(clap::Args)]

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::Page;
 use crate::api::view::{Item, Job};
 use crate::cli::terminal::{one_line, printable};
-use crate::store::State;
+use crate::engine::State;
 
 /// Characters of a cell in a list, where one long value would widen every row.
 const CELL_WIDTH: usize = 60;

@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 
 use crate::artifacts::{Artifacts, Link, Workspace};
 use crate::config::Stage;
-use crate::plugin::{Call, Ending, Keeper, Live, Plugin, Runtime, Sandbox};
-use crate::store::{Artifact, ItemId, Output, SavedFile};
+use crate::engine::{ItemId, Output, SavedFile};
+use crate::plugin::{Call, GuestExit, ItemStore, Live, Plugin, Runtime, Sandbox};
+use crate::store::Artifact;
 
 /// Keeps a plugin that only ever suspends from busy-looping.
 const SHORTEST_SUSPENSION: Duration = Duration::from_millis(25);
@@ -34,7 +35,7 @@ struct Checkpoint {
     emitted: Vec<String>,
 }
 
-struct MemoryKeeper {
+struct MemoryStore {
     artifacts: Artifacts,
     last: Mutex<Checkpoint>,
 }
@@ -42,56 +43,56 @@ struct MemoryKeeper {
 impl Rehearsal<'_> {
     /// Calls the plugin until it is done, and returns what it emitted and wrote.
     pub async fn run(&self) -> Result<(Vec<String>, Vec<Output>)> {
-        let keeper =
-            Arc::new(MemoryKeeper { artifacts: self.artifacts.clone(), last: Mutex::default() });
+        let store =
+            Arc::new(MemoryStore { artifacts: self.artifacts.clone(), last: Mutex::default() });
         let timeout = format_duration(self.stage.timeout);
         let (mut time_left, mut run) = (self.stage.timeout, 0);
         loop {
             run += 1;
-            let (began, call) = (Instant::now(), self.call(&keeper, run));
+            let (began, call) = (Instant::now(), self.call(&store, run));
             let running = self.runtime.start(self.plugin.clone(), self.sandbox.clone(), call);
             let ending = tokio::time::timeout(time_left, running).await;
             time_left = time_left.saturating_sub(began.elapsed());
             match ending.map_err(|_| anyhow!("timeout: it ran for more than {timeout}"))? {
-                Ending::Done { emitted, outputs } => return Ok((emitted, outputs)),
-                Ending::Suspended { resume_after } => {
+                GuestExit::Done { emitted, outputs } => return Ok((emitted, outputs)),
+                GuestExit::Suspended { resume_after } => {
                     let wait = resume_after.max(SHORTEST_SUSPENSION);
                     tracing::info!("it suspended, and resumes in {}", format_duration(wait));
                     tokio::time::sleep(wait).await;
                 }
-                Ending::Transient { message, .. } => {
+                GuestExit::Transient { message, .. } => {
                     bail!("the attempt failed, and a host would try again: {message}")
                 }
-                Ending::Permanent(message) | Ending::Limit(message) => {
+                GuestExit::Permanent(message) | GuestExit::Limit(message) => {
                     bail!("the item failed: {message}")
                 }
-                Ending::Unavailable(why) => bail!("it could not run: {why}"),
-                Ending::Lost | Ending::FilesGone => bail!("its temporary files are gone"),
+                GuestExit::Unavailable(why) => bail!("it could not run: {why}"),
+                GuestExit::Lost | GuestExit::FilesGone => bail!("its temporary files are gone"),
             }
         }
     }
 
-    fn call(&self, keeper: &Arc<MemoryKeeper>, run: u64) -> Call {
-        let Checkpoint { state, files, emitted } = keeper.last.lock().clone();
+    fn call(&self, store: &Arc<MemoryStore>, run: u64) -> Call {
+        let Checkpoint { state, files, emitted } = store.last.lock().clone();
         let live = Arc::<Live>::default();
-        let (artifacts, patience) = (self.artifacts.clone(), live.patience.clone());
+        let (artifacts, storage_wait) = (self.artifacts.clone(), live.storage_wait.clone());
         let max_size = self.stage.max_output.as_u64();
         Call {
             item: self.item,
             attempt: 1,
-            input: self.input.to_owned(),
-            request: self.request.to_owned(),
+            input: self.input.into(),
+            request: self.request.into(),
             last_checkpoint: state,
             emitted,
-            files: Workspace::new(artifacts, patience, (self.item, run), max_size, files),
-            keeper: keeper.clone(),
+            files: Workspace::new(artifacts, storage_wait, (self.item, run), max_size, files),
+            store: store.clone(),
             live,
         }
     }
 }
 
 #[async_trait]
-impl Keeper for MemoryKeeper {
+impl ItemStore for MemoryStore {
     async fn checkpoint(&self, state: Vec<u8>, files: Vec<SavedFile>, emitted: &[String]) -> bool {
         let mut last = self.last.lock();
         let kept = last.emitted.len();

@@ -18,8 +18,8 @@ use crate::cli::input;
 use crate::cli::interrupt::unless_signalled;
 use crate::cli::terminal::{one_line, printable};
 use crate::config::{self, Config, ConfigError, Grants, Origin, Secret, Stage};
+use crate::engine::{ItemId, Output};
 use crate::plugin::{Runtime, Sandbox};
-use crate::store::{ItemId, Output};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,16 +7,16 @@ use wasmtime::component::Resource;
 
 use super::limits::{TRANSFER, enforce, size};
 use crate::artifacts::{FileError, FileId};
-use crate::plugin::Ending;
+use crate::plugin::GuestExit;
 use crate::plugin::bindings::host::{HostArtifact, HostFile, Link};
 use crate::plugin::call::{Guest, Halt};
 use crate::store::Artifact;
 
-pub fn ending(error: FileError) -> Ending {
+pub fn ending(error: FileError) -> GuestExit {
     match error {
-        FileError::Misuse(message) => Ending::Permanent(message),
-        FileError::Limit(message) => Ending::Limit(message),
-        FileError::Gone => Ending::FilesGone,
+        FileError::Misuse(message) => GuestExit::Permanent(message),
+        FileError::Limit(message) => GuestExit::Limit(message),
+        FileError::Gone => GuestExit::FilesGone,
     }
 }
 
@@ -107,7 +107,7 @@ impl HostArtifact for Guest {
     }
 
     fn link(&mut self, this: Resource<Artifact>) -> Result<Option<Link>> {
-        let link = self.call.keeper.link(self.table.get(&this)?);
+        let link = self.call.store.link(self.table.get(&this)?);
         Ok(link.map(|link| Link { url: link.url, expires_at: link.expires_at.to_string() }))
     }
 
@@ -120,14 +120,14 @@ impl HostArtifact for Guest {
         let Artifact { id, output, .. } = self.table.get(&this)?;
         let length = read_length(output.size, offset, max)?;
         self.reading.take_if(|(open, _)| open != id);
-        let open = || (*id, self.call.keeper.artifacts().reader(id.item, &output.parts));
+        let open = || (*id, self.call.store.artifacts().reader(id.item, &output.parts));
         let (_, reader) = self.reading.get_or_insert_with(open);
-        match reader.read_patiently(&self.call.live.patience, offset, length).await {
+        match reader.read_patiently(&self.call.live.storage_wait, offset, length).await {
             Some(bytes) => Ok(Ok(bytes)),
             // Starting over would not bring back another item's file.
             None => {
                 let message = format!("the artifact {} is gone from storage", output.name);
-                Err(Halt(Ending::Permanent(self.sandbox.clean(&message))).into())
+                Err(Halt(GuestExit::Permanent(self.sandbox.clean(&message))).into())
             }
         }
     }

@@ -9,10 +9,11 @@ use wasmtime::component::Resource;
 use super::files;
 use super::limits::{self, CHECKPOINT, EMITTED, VALUE, VALUES, enforce, size};
 use crate::artifacts::FileId;
-use crate::plugin::Ending;
+use crate::engine::Progress;
+use crate::plugin::GuestExit;
 use crate::plugin::bindings::host::{Host, HostItem, Item};
 use crate::plugin::call::{Guest, Halt};
-use crate::store::{Artifact, Progress};
+use crate::store::Artifact;
 
 type This = Resource<Item>;
 
@@ -32,11 +33,11 @@ impl HostItem for Guest {
     }
 
     fn input(&mut self, _: This) -> Result<String> {
-        Ok(self.call.input.clone())
+        Ok(self.call.input.to_string())
     }
 
     fn request(&mut self, _: This) -> Result<String> {
-        Ok(self.call.request.clone())
+        Ok(self.call.request.to_string())
     }
 
     fn config(&mut self, _: This) -> Result<String> {
@@ -74,8 +75,8 @@ impl HostItem for Guest {
         })?;
         let call = &mut self.call;
         let saved = call.files.save().await.map_err(|error| Halt(files::ending(error)))?;
-        if !call.keeper.checkpoint(state.clone(), saved, &call.emitted).await {
-            return Err(Halt(Ending::Lost).into());
+        if !call.store.checkpoint(state.clone(), saved, &call.emitted).await {
+            return Err(Halt(GuestExit::Lost).into());
         }
         call.files.saved().await;
         call.last_checkpoint = Some(state);
@@ -105,7 +106,7 @@ impl HostItem for Guest {
     }
 
     async fn artifacts(&mut self, _: This) -> Result<Vec<Resource<Artifact>>> {
-        let inherited = self.call.keeper.inherited().await;
+        let inherited = self.call.store.inherited().await;
         inherited.into_iter().map(|artifact| Ok(self.table.push(artifact)?)).collect()
     }
 

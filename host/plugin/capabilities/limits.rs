@@ -7,7 +7,7 @@ use wasmtime::component::ResourceTableError;
 use wasmtime::{ResourceLimiter, Result, Trap};
 use wasmtime_wasi_http::FieldMapError;
 
-use crate::plugin::Ending;
+use crate::plugin::GuestExit;
 use crate::plugin::call::Halt;
 
 const KIB: usize = 1024;
@@ -47,7 +47,7 @@ pub fn size(bytes: usize) -> ByteSize {
 
 /// Ends the item with `limit` as its message, unless `within`.
 pub fn enforce(within: bool, limit: impl FnOnce() -> String) -> Result<()> {
-    if within { Ok(()) } else { Err(Halt(Ending::Limit(limit())).into()) }
+    if within { Ok(()) } else { Err(Halt(GuestExit::Limit(limit())).into()) }
 }
 
 /// The limit behind a trap that Wasmtime raised. For most it gives nothing but its wording.

@@ -12,8 +12,8 @@ use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use super::limits::{LOG_LINE, LOG_LINES};
+use crate::engine::JobId;
 use crate::plugin::{LOG_TAIL, Live, Sandbox};
-use crate::store::JobId;
 
 /// Far more of a line is masked than is shown, so that the cut leaves no half of a secret.
 const LINE_BUFFER: usize = 8 * LOG_LINE;

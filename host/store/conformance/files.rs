@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::rig::*;
+use crate::engine::*;
 use crate::store::*;
 
 pub async fn artifacts_are_inherited_from_ancestors_only(rig: Rig) {
@@ -61,7 +62,7 @@ pub async fn expiry_takes_artifacts_and_then_jobs(rig: Rig) {
 
     assert_eq!(rig.expire_jobs(HOUR, 10).await.unwrap(), 0);
     assert_eq!(rig.expire_jobs(Duration::ZERO, 10).await.unwrap(), 1);
-    assert_eq!(rig.list(Filter::default(), None, 10).await.unwrap().jobs, [lasting]);
+    assert_eq!(rig.listed(Filter::default(), None, 10).await.0, [lasting]);
     assert_eq!(rig.stats().await.unwrap().jobs, JobCounts { succeeded: 1, ..JobCounts::default() });
 }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::rig::*;
-use crate::store::State::{Failed, Queued, Running, Succeeded};
+use crate::engine::State::{Failed, Queued, Running, Succeeded};
+use crate::engine::*;
 use crate::store::*;
 
 fn keyed(request: &str, key: Option<&str>, value: Option<&str>) -> NewJob {
@@ -38,7 +39,28 @@ pub async fn a_job_comes_back_as_it_was_given(rig: Rig) {
     assert_eq!(stored.items[0].emitted, Some(strings(&[request, "null"])));
     assert_eq!(stored.items[0].history, claim.history);
     assert!(stored.state == Succeeded && stored.finished_at.is_some());
-    assert_eq!(rig.job(JobId::now_v7()).await.unwrap(), None);
+    assert_eq!(rig.job(JobId::now_v7(), Span::Whole).await.unwrap(), None);
+}
+
+pub async fn a_job_changes_its_revision_with_each_write(rig: Rig) {
+    let id = rig.accept(job("{}")).await;
+    let mut seen = Vec::new();
+    let mut assert_new = async || {
+        let revision = rig.revision(id).await.unwrap();
+        assert!(seen.last() != Some(&revision) && revision == rig.revision(id).await.unwrap());
+        seen.push(revision);
+    };
+    assert_new().await;
+    let claim = rig.take("a").await;
+    assert_new().await;
+    rig.report(claim.ticket, DIGEST.into(), History::default()).await.unwrap();
+    assert_new().await;
+    rig.end(&claim, fail(None)).await;
+    assert_new().await;
+    rig.retry(id).await.unwrap();
+    assert_new().await;
+    rig.delete(id).await.unwrap();
+    assert_eq!(rig.revision(id).await.unwrap(), None);
 }
 
 pub async fn a_job_shows_only_so_much_of_what_it_emitted(rig: Rig) {
@@ -134,12 +156,12 @@ pub async fn lists_filter_and_page(rig: Rig) {
         ),
     ] {
         for limit in [1, 3, 4] {
-            let mut page = rig.list(filter.clone(), None, limit).await.unwrap();
-            let mut found = page.jobs;
-            while page.next.is_some() {
-                page = rig.list(filter.clone(), page.next, limit).await.unwrap();
-                assert!((1..=limit as usize).contains(&page.jobs.len()));
-                found.extend(page.jobs);
+            let (mut found, mut next) = rig.listed(filter.clone(), None, limit).await;
+            while next.is_some() {
+                let page = rig.listed(filter.clone(), next, limit).await;
+                assert!((1..=limit as usize).contains(&page.0.len()));
+                found.extend(page.0);
+                next = page.1;
             }
             assert_eq!(found, expected, "{filter:?}, {limit} at a time");
         }
@@ -156,7 +178,7 @@ pub async fn cancel_and_delete_beat_a_hand_over(rig: Rig) {
     }
     for claim in &claims {
         assert!(!rig.holds(claim.ticket).await.unwrap());
-        assert_eq!(rig.end(claim, publish("late", HOUR, &["b"])).await, Settled::Lost);
+        assert_eq!(rig.end(claim, publish("late", HOUR, &["b"])).await, SettleResult::Lost);
         assert_eq!(rig.parts_in_use(claim.ticket.item).await.unwrap(), PartsInUse::default());
     }
     assert_eq!(rig.states(cancelled).await, (State::Cancelled, vec![State::Cancelled]));
@@ -191,7 +213,7 @@ pub async fn a_retry_reruns_failures_and_cancels_their_notices(rig: Rig) {
 
     let second = rig.take("b").await;
     assert_eq!((&*second.input, second.history.attempt()), (r#""input""#, 1));
-    assert_eq!(rig.end(&first, succeed(&[], &[])).await, Settled::Lost);
+    assert_eq!(rig.end(&first, succeed(&[], &[])).await, SettleResult::Lost);
     rig.end(&second, succeed(&[], &[])).await;
     assert_eq!(rig.states(id).await, (Succeeded, vec![Succeeded, Succeeded, State::Cancelled]));
 }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::rig::*;
+use crate::engine::*;
 use crate::store::*;
 
 const STEPS: usize = 250;
@@ -135,7 +136,7 @@ impl Run {
             let saved = checkpoint(&[0, self.random.u8(..)], 0, &["\"\\\\\"", "null"]);
             self.rig.checkpoint(claim.ticket, saved).await.unwrap();
         }
-        let verdict = match self.random.u8(..12) {
+        let step = match self.random.u8(..12) {
             0..3 => succeed(&[], &[next]),
             3 => succeed(&["1", "[2]"], &[next]),
             4 => publish("file", HOUR, &[next]),
@@ -148,7 +149,7 @@ impl Run {
         let inherited = Vec::from_iter(
             self.rig.inherited(claim.ticket.item).await.unwrap().iter().map(|file| file.id),
         );
-        let settled = self.rig.end(&claim, verdict).await;
+        let settled = self.rig.end(&claim, step).await;
         format!(
             "{settled:?} {inherited:?} {:?}",
             self.rig.parts_in_use(claim.ticket.item).await.unwrap()
@@ -157,7 +158,7 @@ impl Run {
 
     async fn observe(&mut self) -> String {
         let id = self.recent_job();
-        let mut job = self.rig.job(id).await.unwrap();
+        let mut job = self.rig.job(id, Span::Whole).await.unwrap();
         if let Some(job) = &mut job {
             let artifact_times = job.artifacts.iter_mut().flat_map(|file| &mut file.expires_at);
             let times = artifact_times.chain([&mut job.created_at]).chain(&mut job.finished_at);
@@ -173,8 +174,8 @@ impl Run {
             owner: self.maybe(&["ann", "bob"]),
             since: self.random.bool().then_some(Timestamp::UNIX_EPOCH),
         };
-        let page = self.rig.list(filter.clone(), None, 3).await.unwrap();
-        let rest = self.rig.list(filter.clone(), page.next, 100).await.unwrap();
-        format!("{job:?}\n{stats:?}\n{filter:?} {:?} {:?}", page.jobs, rest.jobs)
+        let (page, next) = self.rig.listed(filter.clone(), None, 3).await;
+        let (rest, _) = self.rig.listed(filter.clone(), next, 100).await;
+        format!("{job:?}\n{stats:?}\n{filter:?} {page:?} {rest:?}")
     }
 }

@@ -1,11 +1,14 @@
 //! One suite for every `Store`: each test runs once on SQLite and once on PostgreSQL.
 
+mod drive;
 mod files;
 mod hosts;
 mod jobs;
 mod lockstep;
 mod rig;
 mod work;
+
+pub use rig::Rig;
 
 macro_rules! suite {
     ($($topic:ident: $($test:ident),+;)+) => {
@@ -27,6 +30,7 @@ macro_rules! suite {
 suite! {
     jobs:
         a_job_comes_back_as_it_was_given,
+        a_job_changes_its_revision_with_each_write,
         a_job_shows_only_so_much_of_what_it_emitted,
         keys_come_before_unique_values_and_those_before_room,
         a_crowd_of_submits_makes_one_job_for_each_key,
@@ -37,6 +41,7 @@ suite! {
         a_hand_over_commits_once,
         the_largest_hand_over_commits,
         no_item_is_claimed_twice,
+        a_two_stage_job_takes_three_commits,
         delays_and_pauses_hold_items_back,
         a_checkpoint_lasts_until_it_is_dropped,
         a_full_job_refuses_children_but_takes_a_notice,

@@ -1,4 +1,4 @@
-//! An empty store, and short ways to drive it.
+//! An empty store, and short ways to make what it is given.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+use super::drive::Driver;
 use crate::config::{Config, Secret};
+use crate::engine::*;
 use crate::servers::Postgres;
 use crate::store::*;
 
@@ -17,7 +19,8 @@ pub const DIGEST: &str = "sha256:current";
 pub struct Rig {
     pub store: Arc<dyn Store>,
     pub config: Config,
-    pub wakeups: Wakeups,
+    pub link: Link,
+    pub(super) driver: Driver,
     _folder: TempDir,
     _server: Option<Arc<Postgres>>,
 }
@@ -49,24 +52,33 @@ impl Rig {
     }
 
     async fn on(database: Option<Secret>, server: Option<Arc<Postgres>>) -> Self {
-        let (folder, wakeups) = (tempfile::tempdir().unwrap(), Wakeups::default());
+        let folder = tempfile::tempdir().unwrap();
         let config =
             Config { data_dir: folder.path().into(), database, lease: HOUR, ..Config::default() };
-        let store = open(&config, wakeups.clone()).await.unwrap();
-        Self { store, config, wakeups, _folder: folder, _server: server }
+        Self::open(config, folder, server).await
+    }
+
+    async fn open(config: Config, _folder: TempDir, _server: Option<Arc<Postgres>>) -> Self {
+        let link = Link::default();
+        let store = open(&config, link.clone()).await.unwrap();
+        link.recover(&*store).await.unwrap();
+        Self { driver: Driver::new(store.host_id()), store, config, link, _folder, _server }
     }
 
     /// As a new host. Unless the store was closed, the old host has crashed.
     pub async fn reopen(self) -> Self {
-        let Self { store, config, wakeups, _folder, _server } = self;
-        drop(store);
-        Self {
-            store: open(&config, wakeups.clone()).await.unwrap(),
-            config,
-            wakeups,
-            _folder,
-            _server,
-        }
+        drop(self.store);
+        Self::open(self.config, self._folder, self._server).await
+    }
+
+    /// A connection of the test's own.
+    pub async fn connect(&self) -> tokio_postgres::Client {
+        let url = self.config.database.as_ref().unwrap().expose();
+        let (client, connection) =
+            tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
+        tokio::spawn(connection);
+        client.batch_execute("SET drainline.schema = '2'").await.unwrap();
+        client
     }
 
     pub async fn accept(&self, job: NewJob) -> JobId {
@@ -77,7 +89,7 @@ impl Rig {
     }
 
     pub async fn read(&self, id: JobId) -> Job {
-        self.job(id).await.unwrap().unwrap()
+        self.job(id, Span::Whole).await.unwrap().unwrap()
     }
 
     pub async fn states(&self, id: JobId) -> (State, Vec<State>) {
@@ -85,33 +97,28 @@ impl Rig {
         (job.state, job.items.iter().map(|item| item.state).collect())
     }
 
-    /// With its items sorted by id.
-    pub async fn look(&self, stage: &str, which: Which, limit: u32) -> Claimed {
-        let request = ClaimRequest { stage: stage.into(), which, limit, digest: DIGEST.into() };
-        let mut claimed = self.claim(request).await.unwrap();
-        claimed.items.sort_by_key(|claim| claim.ticket.item);
-        claimed
+    pub async fn listed(
+        &self,
+        filter: Filter,
+        cursor: Option<i64>,
+        limit: u32,
+    ) -> (Vec<JobId>, Option<i64>) {
+        let page = self.list(filter, cursor, limit).await.unwrap();
+        (page.jobs.iter().map(|(_, id)| *id).collect(), page.next())
     }
 
     pub async fn take_all(&self, stage: &str) -> Vec<Claim> {
-        self.look(stage, Which::Ready, 1000).await.items
+        self.look(stage, 1000).await.claims
     }
 
     pub async fn take(&self, stage: &str) -> Claim {
-        eventually(async || self.look(stage, Which::Ready, 1).await.items.pop()).await
-    }
-
-    pub async fn end(&self, claim: &Claim, verdict: Verdict) -> Settled {
-        let (ticket, history) = (claim.ticket, claim.history.clone());
-        self.settle(Arc::new(Settlement { ticket, history, digest: DIGEST.into(), verdict }))
-            .await
-            .unwrap()
+        eventually(async || self.look(stage, 1).await.claims.pop()).await
     }
 
     /// Claims one item and settles it.
-    pub async fn run(&self, stage: &str, verdict: Verdict) -> Claim {
+    pub async fn run(&self, stage: &str, step: NextStep) -> Claim {
         let claim = self.take(stage).await;
-        assert_eq!(self.end(&claim, verdict).await, Settled::Done);
+        assert_eq!(self.end(&claim, step).await, SettleResult::Done);
         claim
     }
 }
@@ -131,6 +138,10 @@ pub fn strings(texts: &[&str]) -> Vec<String> {
     texts.iter().map(|text| text.to_string()).collect()
 }
 
+fn shared(texts: &[&str]) -> Vec<Arc<str>> {
+    texts.iter().map(|text| (*text).into()).collect()
+}
+
 /// For the pipeline `p`, which starts at the stage `a`.
 pub fn job(request: &str) -> NewJob {
     NewJob {
@@ -144,10 +155,10 @@ pub fn job(request: &str) -> NewJob {
     }
 }
 
-pub fn succeed(emitted: &[&str], next: &[&str]) -> Verdict {
-    Verdict::Succeed {
-        emitted: strings(emitted),
-        next: strings(next),
+pub fn succeed(emitted: &[&str], next: &[&str]) -> NextStep {
+    NextStep::Succeed {
+        emitted: shared(emitted),
+        next: shared(next),
         outputs: vec![],
         publish: true,
         ttl: HOUR,
@@ -155,9 +166,9 @@ pub fn succeed(emitted: &[&str], next: &[&str]) -> Verdict {
 }
 
 /// Emits one value, and leaves one file.
-pub fn publish(name: &str, ttl: Duration, next: &[&str]) -> Verdict {
-    let (emitted, outputs) = (strings(&["1"]), vec![output(name)]);
-    Verdict::Succeed { emitted, next: strings(next), outputs, publish: true, ttl }
+pub fn publish(name: &str, ttl: Duration, next: &[&str]) -> NextStep {
+    let (emitted, outputs) = (shared(&["1"]), vec![output(name)]);
+    NextStep::Succeed { emitted, next: shared(next), outputs, publish: true, ttl }
 }
 
 pub fn output(name: &str) -> Output {
@@ -171,14 +182,14 @@ pub fn output(name: &str) -> Output {
     }
 }
 
-pub fn fail(notify: Option<&str>) -> Verdict {
-    Verdict::Fail {
+pub fn fail(notify: Option<&str>) -> NextStep {
+    NextStep::Fail {
         notice: notify.map(|stage| Notice { stage: stage.into(), input: r#""failed""#.into() }),
     }
 }
 
-pub fn requeue(after: Duration, keep_checkpoint: bool) -> Verdict {
-    Verdict::Requeue { after, keep_checkpoint }
+pub fn requeue(after: Duration, keep_checkpoint: bool) -> NextStep {
+    NextStep::Requeue { after, keep_checkpoint }
 }
 
 pub fn checkpoint(state: &[u8], kept: u32, emitted: &[&str]) -> Arc<Checkpoint> {

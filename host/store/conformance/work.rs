@@ -1,12 +1,15 @@
 //! What the stages ask of a store.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 
+use super::drive::{settlement, want};
 use super::rig::*;
-use crate::store::State::{Queued, Running, Succeeded};
+use crate::engine::State::{Queued, Running, Succeeded};
+use crate::engine::*;
 use crate::store::*;
 
 pub async fn a_hand_over_commits_once(rig: Rig) {
@@ -17,16 +20,14 @@ pub async fn a_hand_over_commits_once(rig: Rig) {
     assert!(!rig.holds(stale.ticket).await.unwrap() && rig.holds(current.ticket).await.unwrap());
     assert!(!rig.report(stale.ticket, "stale".into(), History::default()).await.unwrap());
     assert!(!rig.checkpoint(stale.ticket, checkpoint(b"stale", 0, &[])).await.unwrap());
-    for verdict in [succeed(&["0"], &["b"]), fail(Some("b")), requeue(HOUR, false)] {
-        assert_eq!(rig.end(&stale, verdict).await, Settled::Lost);
+    for step in [succeed(&["0"], &["b"]), fail(Some("b")), requeue(HOUR, false)] {
+        assert_eq!(rig.end(&stale, step).await, SettleResult::Lost);
     }
     assert_eq!(rig.states(id).await, (Running, vec![Running]));
 
-    let woken = rig.wakeups.listen("c");
     let answers =
         join_all((0..3).map(|_| rig.end(&current, succeed(&["1", "2"], &["b", "c"])))).await;
-    assert_eq!(answers, [Settled::Done, Settled::Lost, Settled::Lost]);
-    tokio::time::timeout(PATIENCE, woken.notified()).await.unwrap();
+    assert_eq!(answers, [SettleResult::Done, SettleResult::Lost, SettleResult::Lost]);
     assert_eq!(rig.states(id).await, (Queued, vec![Succeeded, Queued, Queued, Queued, Queued]));
     for stage in ["b", "c"] {
         let claims = rig.take_all(stage).await;
@@ -43,7 +44,7 @@ pub async fn the_largest_hand_over_commits(rig: Rig) {
     let id = rig.accept(job("{}")).await;
     rig.run("a", succeed(&vec![&*value; count], &next)).await;
     assert_eq!(rig.read(id).await.items.len(), 1 + count * next.len());
-    assert!(rig.take("e").await.input == value);
+    assert!(rig.take("e").await.input[..] == value);
 }
 
 pub async fn no_item_is_claimed_twice(rig: Rig) {
@@ -51,13 +52,13 @@ pub async fn no_item_is_claimed_twice(rig: Rig) {
     let work = async |stage, emitted, next| {
         let mut seen = Vec::new();
         loop {
-            let claims = rig.look(stage, Which::Ready, 7).await.items;
+            let claims = rig.look(stage, 7).await.claims;
             if claims.is_empty() {
                 return seen;
             }
             let answers =
                 join_all(claims.iter().map(|claim| rig.end(claim, succeed(emitted, next)))).await;
-            assert!(answers.iter().all(|answer| *answer == Settled::Done));
+            assert!(answers.iter().all(|answer| *answer == SettleResult::Done));
             seen.extend(claims.iter().map(|claim| claim.ticket.item));
         }
     };
@@ -72,12 +73,25 @@ pub async fn no_item_is_claimed_twice(rig: Rig) {
     assert_eq!(Vec::from_iter(stats.stages.iter().map(|stage| stage.succeeded)), [20, 100, 300]);
 }
 
+pub async fn a_two_stage_job_takes_three_commits(rig: Rig) {
+    let wants = || Vec::from_iter(["a", "b"].map(|stage| Want { look: false, ..want(stage, 1) }));
+    let first =
+        rig.batch(vec![Command::Submit(Arc::new(job("{}")))], wants()).await.claims.remove(0);
+    let handed = rig.batch(vec![settlement(&first, succeed(&["1", "2"], &["b"]))], wants()).await;
+    let [second] = &handed.claims[..] else { panic!("{handed:?}") };
+    assert_eq!((&*second.input, &*second.request), ("1", "{}"));
+    // The item that found no slot is news for other hosts.
+    assert_eq!((handed.outlooks["b"].due_in, handed.news.len()), (Some(Duration::ZERO), 1));
+    rig.batch(vec![settlement(second, succeed(&[], &[]))], wants()).await;
+    assert_eq!(rig.states(first.ticket.item.job).await.1, [Succeeded, Succeeded, Queued]);
+}
+
 pub async fn delays_and_pauses_hold_items_back(rig: Rig) {
     let delayed = rig.accept(job("{}")).await;
     rig.run("a", requeue(HOUR, false)).await;
-    let nothing = rig.look("a", Which::Ready, 5).await;
-    assert!(nothing.items.is_empty());
-    for wait in [nothing.next_due, rig.read(delayed).await.items[0].due_in] {
+    let nothing = rig.look("a", 5).await;
+    assert!(nothing.claims.is_empty());
+    for wait in [nothing.outlooks["a"].due_in, rig.read(delayed).await.items[0].due_in] {
         assert!((HOUR - PATIENCE..=HOUR).contains(&wait.unwrap()));
     }
 
@@ -90,9 +104,9 @@ pub async fn delays_and_pauses_hold_items_back(rig: Rig) {
     assert!(stage.paused && stage.queued == 2 && stage.oldest.is_some());
 
     // Age takes no notice of either.
-    assert!(rig.look("a", Which::OlderThan(HOUR), 5).await.items.is_empty());
+    assert!(rig.older_than("a", HOUR).await.is_empty());
     tokio::time::sleep(Duration::from_millis(3)).await;
-    let old = rig.look("a", Which::OlderThan(Duration::ZERO), 5).await.items;
+    let old = rig.older_than("a", Duration::ZERO).await;
     assert_eq!(Vec::from_iter(old.iter().map(|claim| claim.ticket.item.job)), [delayed, paused]);
 
     rig.end(&old[1], requeue(Duration::ZERO, false)).await;
@@ -132,17 +146,20 @@ pub async fn a_full_job_refuses_children_but_takes_a_notice(rig: Rig) {
     let most = MAX_ITEMS_PER_JOB as usize;
     let id = rig.accept(job("{}")).await;
     let root = rig.take("a").await;
-    assert_eq!(rig.end(&root, succeed(&vec!["1"; most], &["b"])).await, Settled::JobFull);
-    assert_eq!(rig.end(&root, succeed(&vec!["1"; most - 4], &["b"])).await, Settled::Done);
+    assert_eq!(rig.end(&root, succeed(&vec!["1"; most], &["b"])).await, SettleResult::JobFull);
+    assert_eq!(rig.end(&root, succeed(&vec!["1"; most - 4], &["b"])).await, SettleResult::Done);
 
     // Three places are left, for claims that end at once.
-    let claims = rig.look("b", Which::Ready, 3).await.items;
+    let claims = rig.look("b", 3).await.claims;
     let ends = claims
         .iter()
         .zip([2, 2, 1])
         .map(|(claim, count)| rig.end(claim, succeed(&vec!["1"; count], &["c"])));
-    assert_eq!(join_all(ends).await, [Settled::Done, Settled::JobFull, Settled::Done]);
-    assert_eq!(rig.end(&claims[1], fail(Some("n"))).await, Settled::Done);
+    assert_eq!(
+        join_all(ends).await,
+        [SettleResult::Done, SettleResult::JobFull, SettleResult::Done]
+    );
+    assert_eq!(rig.end(&claims[1], fail(Some("n"))).await, SettleResult::Done);
     let items = rig.read(id).await.items;
     assert!(items.iter().map(|item| item.id.number).eq(0..=MAX_ITEMS_PER_JOB));
     assert!(items[most].is_notice && items[most].parent == Some(claims[1].ticket.item.number));
@@ -170,7 +187,7 @@ pub async fn closing_queues_what_is_held_and_keeps_the_report(mut rig: Rig) {
         };
         rig.announce(host.clone());
         eventually(async || (rig.hosts().await.unwrap() == [host.clone()]).then_some(())).await;
-        assert_eq!(rig.take_all("a").await[0].crashes_in_a_row, 0);
+        assert!(!rig.take_all("a").await[0].after_crash);
         rig.close(Some(report(name))).await.unwrap();
         assert!(rig.submit(job("{}")).await.is_err());
         rig = rig.reopen().await;
@@ -187,20 +204,16 @@ pub async fn crashes_are_counted_and_make_a_suspect(mut rig: Rig) {
     rig = rig.reopen().await;
     for crashes in 0..SUSPECT_AFTER_CRASHES {
         let claim = rig.take("a").await;
-        assert_eq!(claim.crashes_in_a_row, crashes);
+        assert_eq!((claim.purpose, rig.read(id).await.items[0].crashes), (Purpose::Run, crashes));
         rig = rig.reopen().await;
     }
-    let none_ready = eventually(async || {
-        Some(rig.look("a", Which::Ready, 1).await).filter(|found| found.suspects)
-    })
-    .await;
-    assert!(none_ready.items.is_empty());
-    let suspect = eventually(async || rig.look("a", Which::Suspects, 1).await.items.pop()).await;
-    assert_eq!(suspect.crashes_in_a_row, SUSPECT_AFTER_CRASHES);
+    let suspect = rig.take("a").await;
+    assert_eq!((&suspect.purpose, rig.read(id).await.state), (&Purpose::Alone, Queued));
 
     // Progress clears it.
     assert!(rig.checkpoint(suspect.ticket, checkpoint(b"", 0, &[])).await.unwrap());
     let rig = rig.reopen().await;
-    assert_eq!(rig.take("a").await.crashes_in_a_row, 1);
+    let claim = rig.take("a").await;
+    assert!(claim.after_crash && claim.purpose == Purpose::Run);
     assert_eq!(rig.read(id).await.items[0].crashes, SUSPECT_AFTER_CRASHES + 1);
 }

@@ -6,11 +6,12 @@ use tokio_postgres::types::Json;
 
 use super::rows::{self, ArtifactRow};
 use super::session::Database;
-use crate::store::{Artifact, ArtifactId, CheckpointInfo, ItemId, JobId, Output, PartsInUse};
+use crate::engine::{ArtifactId, CheckpointInfo, ItemId, JobId, Output};
+use crate::store::{Artifact, PartsInUse};
 
 fn read(job: JobId, found: &[Row]) -> Result<Vec<Artifact>> {
     let file = |row: &Row| Ok(row.try_get::<_, Json<ArtifactRow>>(0)?.0);
-    rows::artifacts(job, found.iter().map(file).collect::<Result<_>>()?)
+    rows::artifacts(job, found.iter().map(file).collect::<Result<_>>()?).into_iter().collect()
 }
 
 pub async fn one(db: &Database, id: ArtifactId) -> Result<Option<Artifact>> {

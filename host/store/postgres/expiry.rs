@@ -1,4 +1,4 @@
-//! Removes what is past its time. Hosts that do so at once take different jobs.
+//! Finds what is past its time.
 
 use std::time::Duration;
 
@@ -6,8 +6,8 @@ use anyhow::Result;
 use tokio_postgres::Row;
 
 use super::Member;
-use super::rows::millis;
-use crate::store::{ItemId, PLUGIN_KEPT_FOR, erasable_at_once};
+use crate::engine::{ItemId, JobId, millis};
+use crate::store::PLUGIN_KEPT_FOR;
 
 impl Member {
     pub async fn expire_artifacts(&self, limit: u32) -> Result<Vec<ItemId>> {
@@ -23,22 +23,18 @@ impl Member {
         rows.iter().map(item).collect()
     }
 
-    pub async fn expire_jobs(&self, ttl: Duration, limit: u32) -> Result<u32> {
-        let due = "SELECT seq, items FROM jobs WHERE finished_at <= now_ms() - $2
+    pub async fn expired_jobs(&self, ttl: Duration, limit: u32) -> Result<Vec<(JobId, u32)>> {
+        let due = "SELECT id, items FROM jobs WHERE finished_at <= now_ms() - $2
             AND files_ttl IS NULL ORDER BY finished_at LIMIT $1 FOR UPDATE SKIP LOCKED";
-        let mut tx = self.db.begin().await?;
-        let due = tx.query(due, &[&i64::from(limit), &millis(ttl)]).await?;
-        let sized = |row: &Row| Ok((row.try_get(0)?, row.try_get::<_, i32>(1)? as u32));
-        let jobs: Vec<i64> = erasable_at_once(due.iter().map(sized).collect::<Result<_>>()?);
-        if !jobs.is_empty() {
-            tx.query(include_str!("sql/erase.sql"), &[&jobs]).await?;
-        }
-        tx.commit().await?;
+        let due = self.db.query(due, &[&i64::from(limit), &millis(ttl)]).await?;
+        due.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i32>(1)? as u32))).collect()
+    }
+
+    pub async fn expire_plugins(&self) -> Result<()> {
         let unused = "DELETE FROM plugins WHERE digest IN (
             SELECT digest FROM plugins WHERE kept_at < now_ms() - $1
                 AND NOT EXISTS (SELECT FROM queue WHERE checkpoint_digest = plugins.digest OFFSET 0)
             FOR UPDATE SKIP LOCKED)";
-        tx.query(unused, &[&millis(PLUGIN_KEPT_FOR)]).await?;
-        Ok(jobs.len() as u32)
+        self.db.query(unused, &[&millis(PLUGIN_KEPT_FOR)]).await.map(drop)
     }
 }

@@ -11,6 +11,7 @@ use super::address::Address;
 use super::schema::{self, IMPORT_LOCK};
 use super::session::{Database, Session};
 use crate::config::Config;
+use crate::engine::item_key;
 use crate::store::Identity;
 use crate::store::transfer::{ArtifactRow, ItemRow, Row};
 
@@ -77,7 +78,7 @@ impl Target {
     async fn begin(db: &Database, source: &Identity) -> Result<Self> {
         let schema::Opened { transaction, identity, importing } = schema::open(db).await?;
         let mut session = transaction.waiting(PATIENCE);
-        let sql = "SELECT pg_try_advisory_lock($1), now_ms(), EXISTS (SELECT FROM jobs),
+        let sql = "SELECT pg_try_advisory_lock($1), steady_ms(), EXISTS (SELECT FROM jobs),
             EXISTS (SELECT FROM hosts WHERE NOT closed AND renewed_at + lease > now_ms())";
         let found = session.one(sql, &[&IMPORT_LOCK]).await?;
         ensure!(found.try_get::<_, bool>(0)?, "another `drainline migrate` is filling it");
@@ -111,7 +112,7 @@ impl Target {
             Row::Item(item) => self.queue.add(session, item_columns(item, self.now)?).await?,
             Row::Artifact(ArtifactRow { seq, item, number, published, ttl, output }) => {
                 let columns = json!({
-                    "item": item_id(seq, item.number), "number": number, "published": published, "ttl": ttl,
+                    "item": item_key(seq, item.number), "number": number, "published": published, "ttl": ttl,
                     "expired": output.is_none(), "output": serde_json::to_string(&output)?,
                 });
                 self.artifacts.add(session, columns).await?;
@@ -142,16 +143,11 @@ impl Target {
     }
 }
 
-/// As the schema's function of that name.
-fn item_id(seq: i64, number: u32) -> i64 {
-    seq << 24 | i64::from(number)
-}
-
 /// Those of both `queue` and `items`: each takes the ones it has.
 fn item_columns(item: ItemRow, now: i64) -> Result<serde_json::Value> {
     let saved = item.checkpoint.as_ref();
     Ok(json!({
-        "id": item_id(item.seq, item.id.number),
+        "id": item_key(item.seq, item.id.number),
         "parent": item.parent,
         "stage": item.stage,
         "state": item.state,
@@ -161,6 +157,10 @@ fn item_columns(item: ItemRow, now: i64) -> Result<serde_json::Value> {
         "run": item.run,
         "crashes": item.crashes,
         "crashes_in_a_row": item.crashes_in_a_row,
+        "suspect": item.suspect,
+        "wary": item.wary,
+        "started": false,
+        "revision": 0,
         "digest": item.digest,
         "history": item.history.as_deref().unwrap_or("{}"),
         "emitted": item.emitted,

@@ -1,10 +1,10 @@
-//! Keeps this host's lease alive, and frees the items of hosts whose lease has run out.
+//! Keeps this host's lease alive, and finds the hosts whose lease has run out.
 //!
 //! The lease is the host's, not each item's, so renewing costs one row however much is running.
 //! It only decides when items are taken away. Safety rests on each write checking its ticket.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -12,37 +12,17 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::Member;
-use super::rows::{duration, millis};
 use super::session::{Database, Session};
+use crate::engine::{Recovery, duration, millis};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_IN_OUTAGE: Duration = Duration::from_millis(100);
-/// Longer than a statement that was given up on can still be running.
-const DOUBT_LASTS: Duration = Duration::from_secs(360);
 
 pub struct Lease {
     length: Duration,
     /// What the host has announced, as JSON.
     info: Mutex<Option<String>>,
-    /// Claims that may have taken items without the host hearing of it, each with the time when
-    /// the database was next reached.
-    doubts: Mutex<Vec<(i64, Option<Instant>)>>,
     renew_now: Notify,
-}
-
-/// Unless dispelled, whatever its claim took is put back.
-pub struct Doubt<'a>(&'a Lease, Option<i64>);
-
-impl Doubt<'_> {
-    pub fn dispel(mut self) {
-        self.1 = None;
-    }
-}
-
-impl Drop for Doubt<'_> {
-    fn drop(&mut self) {
-        self.0.doubts.lock().extend(self.1.map(|serial| (serial, None)));
-    }
 }
 
 /// How a host's connections show in `pg_stat_activity`.
@@ -52,11 +32,7 @@ pub fn application_name(host: Uuid) -> String {
 
 impl Lease {
     pub fn new(length: Duration) -> Self {
-        Self { length, info: Mutex::default(), doubts: Mutex::default(), renew_now: Notify::new() }
-    }
-
-    pub fn doubt(&self, serial: i64) -> Doubt<'_> {
-        Doubt(self, Some(serial))
+        Self { length, info: Mutex::default(), renew_now: Notify::new() }
     }
 
     pub fn announce(&self, info: Option<String>) {
@@ -97,22 +73,19 @@ async fn beat(member: &Member, db: &Database) -> Result<Duration> {
     let mut session = db.session().await?;
     lease.renew(&mut session, member.id, true).await?;
 
-    let mut doubts = Vec::new();
-    lease.doubts.lock().retain_mut(|(serial, since)| {
-        doubts.push(*serial);
-        since.get_or_insert_with(Instant::now).elapsed() < DOUBT_LASTS
-    });
-    let reaped = session.one(include_str!("sql/reap.sql"), &[&member.id, &doubts]).await?;
-    let items: i64 = reaped.try_get("released")?;
-    if items > 0 {
-        tracing::warn!(items, "items whose holder was lost are queued again");
-        member.waker.wake(reaped.try_get::<_, Vec<&str>>("stages")?);
-    }
-    let lapsed = reaped.try_get::<_, Vec<Uuid>>("lapsed")?;
+    session.query(include_str!("sql/keep_time.sql"), &[]).await?;
+
+    let absent = session.one(include_str!("sql/absent.sql"), &[&member.id]).await?;
+    let lapsed = absent.try_get::<_, Vec<Uuid>>("lapsed")?;
     if !lapsed.is_empty() {
-        let names: Vec<_> = lapsed.into_iter().map(application_name).collect();
+        let names: Vec<_> = lapsed.iter().copied().map(application_name).collect();
         session.query(include_str!("sql/evict.sql"), &[&names]).await?;
     }
-    let next_lapse = reaped.try_get::<_, Option<i64>>("next_lapse")?;
+    let (holders, serials): (Vec<Uuid>, Vec<i64>) =
+        (absent.try_get("holders")?, absent.try_get("serials")?);
+    let recovery =
+        |(host, last)| Recovery { host, serials: 0..=last, crashed: lapsed.contains(&host) };
+    member.link.report_lost(holders.into_iter().zip(serials).map(recovery).collect());
+    let next_lapse = absent.try_get::<_, Option<i64>>("next_lapse")?;
     Ok(next_lapse.map_or(Duration::MAX, duration).min(lease.pause()))
 }

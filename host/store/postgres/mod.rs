@@ -1,27 +1,26 @@
 //! The store that any number of hosts share.
 //!
-//! Nothing deadlocks, because whatever waits for locks takes them in one order: the lock on keys,
-//! jobs by `seq`, then queue rows by `id`. Everything else skips what is locked.
+//! A commit waits for no lock: it skips what is locked, and the engine answers `Busy` for that.
+//! Only a patient one waits, briefly, and for one job.
 
 mod address;
 mod artifacts;
-mod batch;
-mod claims;
+mod commit;
 mod expiry;
 mod import;
-mod jobs;
 mod lease;
+mod load;
 mod rows;
 mod schema;
 mod session;
-mod settle;
-mod submit;
+mod trip;
 mod upkeep;
 mod views;
 mod wake;
+mod write;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -33,25 +32,19 @@ use uuid::Uuid;
 
 use super::*;
 pub use address::Address;
-use batch::Batcher;
-use claims::{Holds, Report};
 pub use import::Target;
 use rows::record;
 use session::Database;
-use settle::{Finish, Requeue};
 
-/// Besides one for the lease and one for wake-ups. Batching keeps most of them idle.
-const CONNECTIONS: usize = 8;
+/// Besides one each for commits, the lease and wake-ups.
+const CONNECTIONS: usize = 7;
 const RETRY_OPEN_AFTER: Duration = Duration::from_millis(250);
 
 pub struct Postgres {
     identity: Identity,
     member: Arc<Member>,
-    submits: Batcher<NewJob>,
-    holds: Batcher<Holds>,
-    reports: Batcher<Report>,
-    requeues: Batcher<Requeue>,
-    finishes: Batcher<Finish>,
+    /// Apart, so that a commit never waits behind reads.
+    commits: Database,
     /// Dropping it ends them.
     chores: Mutex<JoinSet<()>>,
 }
@@ -60,17 +53,13 @@ pub struct Postgres {
 pub struct Member {
     id: Uuid,
     db: Database,
+    link: Link,
     lease: lease::Lease,
     waker: wake::Waker,
     upkeep: upkeep::Upkeep,
-    serial: AtomicI64,
 }
 
 impl Member {
-    fn next_serial(&self) -> i64 {
-        self.serial.fetch_add(1, Ordering::Relaxed)
-    }
-
     async fn join(&self, after_outage: bool) -> Result<Identity> {
         let schema::Opened { mut transaction, identity, importing } =
             schema::open(&self.db).await?;
@@ -86,16 +75,16 @@ impl Member {
 
 impl Postgres {
     /// Waits for a server that is away, but not for one that refuses.
-    pub async fn open(config: &Config, wakeups: Wakeups) -> Result<Self> {
+    pub async fn open(config: &Config, link: Link) -> Result<Self> {
         let (id, mut address) = (Uuid::new_v4(), Address::new(config)?);
         address.config.application_name(lease::application_name(id));
         let member = Arc::new(Member {
             id,
             db: Database::new(&address, CONNECTIONS)?,
             lease: lease::Lease::new(config.lease),
-            waker: wake::Waker::new(wakeups),
+            waker: wake::Waker::new(link.clone()),
             upkeep: upkeep::Upkeep::default(),
-            serial: AtomicI64::new(0),
+            link: link.clone(),
         });
         let mut waited = false;
         let identity = loop {
@@ -110,28 +99,11 @@ impl Postgres {
             }
         };
         let mut chores = JoinSet::new();
-        chores.spawn(lease::keep(member.clone(), Database::new(&address, 1)?));
-        chores.spawn(wake::relay(member.clone(), address));
-        chores.spawn(upkeep::run(member.clone()));
-        Ok(Self {
-            identity,
-            submits: Batcher::start(&member),
-            holds: Batcher::start(&member),
-            reports: Batcher::start(&member),
-            requeues: Batcher::start(&member),
-            finishes: Batcher::start(&member),
-            member,
-            chores: Mutex::new(chores),
-        })
-    }
-
-    /// Runs a write to its end, even if the caller stops waiting.
-    async fn write<T, F>(&self, work: impl FnOnce(Arc<Member>) -> F) -> Result<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T>> + Send + 'static,
-    {
-        tokio::spawn(work(self.member.clone())).await?
+        let commits = Database::new(&address, 1)?;
+        chores.spawn(link.vital(lease::keep(member.clone(), Database::new(&address, 1)?)));
+        chores.spawn(link.vital(wake::relay(member.clone(), address)));
+        chores.spawn(link.vital(upkeep::run(member.clone())));
+        Ok(Self { identity, member, commits, chores: Mutex::new(chores) })
     }
 }
 
@@ -139,6 +111,10 @@ impl Postgres {
 impl Store for Postgres {
     fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    fn host_id(&self) -> HostId {
+        self.member.id
     }
 
     fn is_shared(&self) -> bool {
@@ -155,12 +131,11 @@ impl Store for Postgres {
         let report = report.map(|report| serde_json::to_string(&report)).transpose()?;
         let (member, kept) = (&self.member, i64::from(KEPT_SHUTDOWNS));
         let mut session = member.db.session().await?;
-        let released =
-            session.query(include_str!("sql/close.sql"), &[&member.id, &report, &kept]).await?;
+        session.query(include_str!("sql/close.sql"), &[&member.id, &report, &kept]).await?;
         self.chores.lock().abort_all();
         member.db.close();
-        let mut stages = member.waker.take_unsent();
-        stages.extend(released.iter().filter_map(|row| row.try_get("stage").ok()));
+        self.commits.close();
+        let stages = member.waker.take_unsent();
         if !stages.is_empty() {
             // The others poll too, so the stop has succeeded either way.
             let _ = session.query(wake::NOTIFY, &[&stages]).await;
@@ -168,57 +143,34 @@ impl Store for Postgres {
         Ok(())
     }
 
-    async fn submit(&self, job: NewJob) -> Result<Submitted> {
-        self.submits.ask(job).await
+    async fn commit(&self, batch: Arc<Batch>) -> Result<Outcome, CommitError> {
+        let outcome = commit::commit(&self.commits, &batch).await?;
+        self.member.waker.tell_others(&outcome.news);
+        self.member.upkeep.note_claims(outcome.claims.len());
+        Ok(outcome)
     }
 
-    async fn job(&self, id: JobId) -> Result<Option<Job>> {
-        Ok(views::job(&mut self.member.db.session().await?, id).await?.map(|(job, _)| job))
+    /// The server's files are its own affair.
+    async fn scrub(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn job(&self, id: JobId, span: Span) -> Result<Option<Job>> {
+        views::job(&self.member.db, id, span).await
+    }
+
+    async fn revision(&self, id: JobId) -> Result<Option<Revision>> {
+        views::revision(&self.member.db, id).await
     }
 
     async fn list(&self, filter: Filter, cursor: Option<i64>, limit: u32) -> Result<Page> {
         views::list(&self.member.db, &filter, cursor, limit).await
     }
 
-    async fn cancel(&self, id: JobId) -> Result<Cancelled> {
-        self.write(|member| async move { member.cancel(id).await }).await
-    }
-
-    async fn retry(&self, id: JobId) -> Result<Retried> {
-        self.write(|member| async move { member.retry(id).await }).await
-    }
-
-    async fn delete(&self, id: JobId) -> Result<bool> {
-        self.write(|member| async move { member.delete(id).await }).await
-    }
-
-    /// Not a `write`: if the caller stops waiting, the items go back.
-    async fn claim(&self, request: ClaimRequest) -> Result<Claimed> {
-        self.member.claim(&request).await
-    }
-
-    async fn holds(&self, ticket: Ticket) -> Result<bool> {
-        self.holds.ask(Holds(ticket)).await
-    }
-
-    async fn report(&self, ticket: Ticket, digest: Arc<str>, history: History) -> Result<bool> {
-        self.reports.ask(Report { ticket, digest, history: serde_json::to_string(&history)? }).await
-    }
-
-    async fn checkpoint(&self, ticket: Ticket, checkpoint: Arc<Checkpoint>) -> Result<bool> {
-        let serial = self.member.next_serial();
-        self.write(|member| async move { member.checkpoint(ticket, serial, &checkpoint).await })
-            .await
-    }
-
-    async fn settle(&self, settlement: Arc<Settlement>) -> Result<Settled> {
-        let history = serde_json::to_string(&settlement.history)?;
-        match settlement.verdict {
-            Verdict::Requeue { after, keep_checkpoint } => {
-                self.requeues.ask(Requeue { settlement, history, after, keep_checkpoint }).await
-            }
-            _ => self.finishes.ask(Finish { settlement, history }).await,
-        }
+    async fn held(&self) -> Result<BTreeSet<(i64, u64)>> {
+        let sql = "SELECT id, run FROM queue WHERE host = $1";
+        let rows = self.member.db.query(sql, &[&self.member.id]).await?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i64>(1)? as u64))).collect()
     }
 
     async fn artifact(&self, id: ArtifactId) -> Result<Option<Artifact>> {
@@ -234,17 +186,14 @@ impl Store for Postgres {
     }
 
     async fn keep_plugin(&self, digest: Arc<str>, wasm: Bytes) -> Result<()> {
-        self.write(|member| async move {
-            // Most often it is there already, and need not be sent.
-            let renew = "UPDATE plugins SET kept_at = now_ms() WHERE digest = $1 RETURNING true";
-            let add = "INSERT INTO plugins VALUES ($1, now_ms(), $2) ON CONFLICT DO NOTHING";
-            let mut session = member.db.session().await?;
-            if session.query(renew, &[&&*digest]).await?.is_empty() {
-                session.carrying(wasm.len()).query(add, &[&&*digest, &&wasm[..]]).await?;
-            }
-            Ok(())
-        })
-        .await
+        // Most often it is there already, and need not be sent.
+        let renew = "UPDATE plugins SET kept_at = now_ms() WHERE digest = $1 RETURNING true";
+        let add = "INSERT INTO plugins VALUES ($1, now_ms(), $2) ON CONFLICT DO NOTHING";
+        let mut session = self.member.db.session().await?;
+        if session.query(renew, &[&&*digest]).await?.is_empty() {
+            session.carrying(wasm.len()).query(add, &[&&*digest, &&wasm[..]]).await?;
+        }
+        Ok(())
     }
 
     async fn kept_plugin(&self, digest: Arc<str>) -> Result<Option<Bytes>> {
@@ -258,26 +207,24 @@ impl Store for Postgres {
     }
 
     async fn expire_artifacts(&self, limit: u32) -> Result<Vec<ItemId>> {
-        self.write(|member| async move { member.expire_artifacts(limit).await }).await
+        self.member.expire_artifacts(limit).await
     }
 
-    async fn expire_jobs(&self, ttl: Duration, limit: u32) -> Result<u32> {
-        self.write(|member| async move { member.expire_jobs(ttl, limit).await }).await
+    async fn expired_jobs(&self, ttl: Duration, limit: u32) -> Result<Vec<(JobId, u32)>> {
+        self.member.expired_jobs(ttl, limit).await
+    }
+
+    async fn expire_plugins(&self) -> Result<()> {
+        self.member.expire_plugins().await
     }
 
     async fn stats(&self) -> Result<Stats> {
         views::stats(&self.member.db).await
     }
 
-    async fn set_paused(&self, stage: String, paused: bool) -> Result<()> {
-        self.write(|member| async move {
-            let sql =
-                "INSERT INTO stages VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET paused = $2";
-            member.db.query(sql, &[&stage, &paused]).await?;
-            member.waker.wake([stage.as_str()]);
-            Ok(())
-        })
-        .await
+    async fn paused(&self) -> Result<BTreeSet<String>> {
+        let rows = self.member.db.query(load::PAUSED, &[]).await?;
+        rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
     }
 
     async fn shutdowns(&self) -> Result<Vec<ShutdownReport>> {

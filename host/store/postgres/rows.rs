@@ -1,23 +1,13 @@
 //! How columns become values.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use tokio_postgres::Row;
 
-use crate::store::{Artifact, ArtifactId, ItemId, JobId, State};
-
-pub fn millis(duration: Duration) -> i64 {
-    duration.as_millis().try_into().unwrap_or(i64::MAX).min(i64::MAX / 2)
-}
-
-/// Zero for a negative count.
-pub fn duration(millis: i64) -> Duration {
-    Duration::from_millis(millis.max(0) as u64)
-}
+use crate::engine::{ArtifactId, ItemId, JobId, State, duration};
+use crate::store::Artifact;
 
 pub fn timestamp(millis: Option<i64>) -> Result<Option<Timestamp>> {
     Ok(millis.map(Timestamp::from_millisecond).transpose()?)
@@ -46,17 +36,17 @@ pub fn record<T: DeserializeOwned>(row: &Row, column: &str) -> Result<T> {
 
 #[derive(Deserialize)]
 pub struct ArtifactRow {
-    pub item: u32,
+    item: u32,
     number: u32,
     output: String,
     published: bool,
     ttl: i64,
     expires_at: Option<i64>,
-    pub expired: bool,
+    expired: bool,
 }
 
-/// Those that have not expired.
-pub fn artifacts(job: JobId, rows: Vec<ArtifactRow>) -> Result<Vec<Artifact>> {
+/// Those that have not expired. Each may be unreadable by itself.
+pub fn artifacts(job: JobId, rows: Vec<ArtifactRow>) -> Vec<Result<Artifact>> {
     let artifact = |row: ArtifactRow| {
         Ok(Artifact {
             id: ArtifactId { item: ItemId { job, number: row.item }, number: row.number },

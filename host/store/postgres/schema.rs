@@ -5,17 +5,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::session::{Database, Session};
-use crate::store::{Identity, SUSPECT_AFTER_CRASHES};
+use crate::store::Identity;
 
 /// The table `migrations` lists those that have been applied, from 1.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001.sql")];
-const _: () = assert!(SUSPECT_AFTER_CRASHES == 3, "the queue's indexes and claims name it");
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];
 
 /// Keys of advisory locks. The first four bytes spell "drln".
 const SCHEMA_LOCK: i64 = 0x6472_6c6e_0000_0001;
-/// Held by whoever gives a job an idempotency key or a unique value.
+/// A host of schema 001 takes this, alone, to give a job an idempotency key or a unique value.
 pub const KEYS_LOCK: i64 = SCHEMA_LOCK + 1;
 pub const IMPORT_LOCK: i64 = SCHEMA_LOCK + 2;
+/// The first halves of two-part keys: for a guard, and for a host's commit.
+pub const GUARD_LOCKS: i32 = 0x6472_6c6e;
+pub const COMMIT_LOCKS: i32 = GUARD_LOCKS + 1;
 
 /// A migration may rewrite a large table.
 const MIGRATION_TIME: Duration = Duration::from_secs(3600);

@@ -6,11 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
 use futures_util::TryStreamExt;
+use futures_util::future::{maybe_done, poll_immediate};
 use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use super::address::Address;
+use super::trip::{Answers, Trip};
 
 /// For a connection, and then for each row of an answer.
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -19,9 +21,11 @@ const NO_ANSWER: &str = "the database does not answer";
 const SLOWEST_BYTES_PER_SECOND: usize = 1 << 20;
 
 /// The queue swings between empty and huge faster than statistics follow, so the planner is told
-/// to plan each statement once, and as if every table were large.
+/// to plan each statement once, and as if every table were large. `drainline.schema` lets the
+/// connection past the triggers that fence older hosts.
 const SETTINGS: &str = "
     SET search_path = drainline;
+    SET drainline.schema = '2';
     SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '2s';
     SET lock_timeout = '4s';
@@ -107,20 +111,82 @@ impl Session {
     }
 
     pub async fn query(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.each(sql, params, |row| {
+            rows.push(row);
+            Ok(())
+        })
+        .await?;
+        Ok(rows)
+    }
+
+    /// Holds one row at a time.
+    pub async fn each(
+        &mut self,
+        sql: &str,
+        params: Params<'_>,
+        mut read: impl FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
         self.midway = true;
         let client = self.client.as_ref().context("the session is over")?;
         let sent = async {
             client.query_raw(&client.prepare_cached(sql).await?, params.iter().copied()).await
         };
         let mut answer = pin!(timeout(self.patience, sent).await.context(NO_ANSWER)??);
-        let mut rows = Vec::new();
         while let Some(row) =
             timeout(self.patience, answer.try_next()).await.context(NO_ANSWER)??
         {
-            rows.push(row);
+            read(row)?;
         }
         self.midway = false;
-        Ok(rows)
+        Ok(())
+    }
+
+    /// Sends the statements together, and returns the rows of each.
+    pub async fn trip(&mut self, trip: Trip<'_>) -> Result<Answers> {
+        let (client, patience) =
+            (self.client.as_ref().context("the session is over")?, self.patience);
+        self.midway = true;
+        let mut statements = Vec::new();
+        for (sql, _) in &trip.0 {
+            statements
+                .push(timeout(patience, client.prepare_cached(sql)).await.context(NO_ANSWER)??);
+        }
+        // Each is sent when it is first polled, so this fixes their order.
+        let mut sent =
+            Vec::from_iter(statements.iter().zip(&trip.0).map(|(statement, (_, params))| {
+                let params = params.iter().map(|param| &**param as &(dyn ToSql + Sync));
+                Box::pin(maybe_done(client.query_raw(statement, params)))
+            }));
+        for answer in &mut sent {
+            poll_immediate(answer.as_mut()).await;
+        }
+        let mut answers = Vec::new();
+        for mut answer in sent {
+            timeout(patience, answer.as_mut()).await.context(NO_ANSWER)?;
+            let mut stream = pin!(answer.as_mut().take_output().context(NO_ANSWER)??);
+            let mut rows = Vec::new();
+            while let Some(row) =
+                timeout(patience, stream.try_next()).await.context(NO_ANSWER)??
+            {
+                rows.push(row);
+            }
+            answers.push(rows);
+        }
+        self.midway = false;
+        Ok(Answers(answers))
+    }
+
+    /// For a transaction that a trip begins or ends.
+    pub fn set_in_transaction(&mut self, inside: bool) {
+        self.in_transaction = inside;
+    }
+
+    /// Makes the connection fit for use again after the server has refused a statement.
+    pub async fn roll_back(&mut self) -> Result<()> {
+        self.script("ROLLBACK").await?;
+        self.in_transaction = false;
+        Ok(())
     }
 
     pub async fn one(&mut self, sql: &str, params: Params<'_>) -> Result<Row> {
@@ -161,9 +227,10 @@ pub fn is_outage(error: &anyhow::Error) -> bool {
     let Some(driver) = error.downcast_ref::<tokio_postgres::Error>() else {
         return error.is::<tokio::time::error::Elapsed>();
     };
-    // Connection trouble, a lack of resources, a lock, and a server that is starting or stopping.
-    let passing =
-        |code: &str| ["08", "53", "55P03", "57"].iter().any(|class| code.starts_with(class));
+    // Connection trouble, a transaction that idled, a deadlock, a lack of
+    // resources, a lock, and a server that is starting or stopping.
+    const PASSING: [&str; 6] = ["08", "25P03", "40", "53", "55P03", "57"];
+    let passing = |code: &str| PASSING.iter().any(|class| code.starts_with(class));
     let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
     driver.is_closed()
         || driver.code().is_some_and(|code| passing(code.code()))

@@ -1,72 +1,73 @@
 //! Reads of jobs and counts, for the API.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result};
-use serde::Deserialize;
 use tokio_postgres::Row;
 use tokio_postgres::types::Json;
 
-use super::rows::{self, ArtifactRow, duration, state_name, timestamp};
-use super::session::{Database, Session};
-use crate::store::{
-    Filter, Item, ItemId, Job, JobCounts, JobId, MAX_EMITTED_SHOWN, Page, StageStats, State, Stats,
-    split_values,
-};
+use super::rows::{self, state_name, timestamp};
+use super::session::Database;
+use crate::engine::{JobId, State, duration};
+use crate::store::{Filter, ItemReader, Job, JobCounts, MAX_EMITTED_SHOWN, Page, Revision, Span};
+use crate::store::{StageStats, Stats, StoredItem, readable};
 
-#[derive(Deserialize)]
-struct ItemRow {
-    number: u32,
-    parent: Option<u32>,
-    stage: String,
-    state: State,
-    is_notice: bool,
-    crashes: u32,
-    digest: Option<String>,
-    due_in: Option<i64>,
-    emitted: Option<String>,
-    history: String,
-}
-
-impl ItemRow {
-    fn into_item(self, job: JobId) -> Result<Item> {
-        Ok(Item {
-            id: ItemId { job, number: self.number },
-            parent: self.parent,
-            stage: self.stage,
-            state: self.state,
-            is_notice: self.is_notice,
-            crashes: self.crashes,
-            digest: self.digest,
-            due_in: self.due_in.map(duration),
-            emitted: self.emitted.as_deref().map(split_values).transpose()?,
-            history: serde_json::from_str(&self.history)?,
-        })
-    }
-}
-
-/// The job, and the numbers of its items whose artifacts have expired.
-pub async fn job(db: &mut Session, id: JobId) -> Result<Option<(Job, BTreeSet<u32>)>> {
-    let shown = MAX_EMITTED_SHOWN as i64;
-    let Some(row) = db.query(include_str!("sql/job.sql"), &[&id, &shown]).await?.pop() else {
-        return Ok(None);
+pub async fn job(db: &Database, id: JobId, span: Span) -> Result<Option<Job>> {
+    let (mut head, mut items) = (None, ItemReader::new(id, span));
+    let read = |row: Row| {
+        if row.try_get::<_, Option<i32>>("number")?.is_none() {
+            head = Some(row);
+        } else if !items.is_full() {
+            let emitted = row.try_get::<_, Option<i32>>("emitted_bytes")?;
+            items.push(item(&row)?, emitted.map(|bytes| bytes as usize), || {
+                Ok(row.try_get::<_, Option<&str>>("emitted")?.unwrap_or_default().to_owned())
+            })?;
+        }
+        Ok(())
     };
-    let Json::<Vec<ItemRow>>(items) = row.try_get("items")?;
-    let Json::<Vec<ArtifactRow>>(files) = row.try_get("artifacts")?;
-    let expired = files.iter().filter(|file| file.expired).map(|file| file.item).collect();
-    let running = items.iter().any(|item| item.state == State::Running);
-    let job = Job {
+    let (first, rows) = span.bounds();
+    let (first, shown, whole) = (i64::from(first), MAX_EMITTED_SHOWN as i64, span == Span::Whole);
+    let sql = include_str!("sql/job.sql");
+    db.session().await?.each(sql, &[&id, &first, &rows, &shown, &whole], read).await?;
+    let Some(head) = head else { return Ok(None) };
+    let Json(files) = head.try_get("artifacts")?;
+    Ok(Some(items.into_job(Job {
         id,
-        pipeline: row.try_get("pipeline")?,
-        state: if running { State::Running } else { rows::state(&row)? },
-        owner: row.try_get("owner")?,
-        request: row.try_get("request")?,
-        created_at: timestamp(row.try_get("created_at")?)?.unwrap_or_default(),
-        finished_at: timestamp(row.try_get("finished_at")?)?,
-        items: items.into_iter().map(|item| item.into_item(id)).collect::<Result<_>>()?,
-        artifacts: rows::artifacts(id, files)?,
-    };
-    Ok(Some((job, expired)))
+        pipeline: head.try_get("pipeline")?,
+        state: rows::state(&head)?,
+        owner: head.try_get("owner")?,
+        request: head.try_get("request")?,
+        created_at: timestamp(head.try_get("created_at")?)?.unwrap_or_default(),
+        finished_at: timestamp(head.try_get("finished_at")?)?,
+        items: Vec::new(),
+        more_items: false,
+        artifacts: readable(id, rows::artifacts(id, files)),
+    })))
+}
+
+fn item(row: &Row) -> Result<StoredItem<'_>> {
+    Ok(StoredItem {
+        number: row.try_get::<_, i32>("number")? as u32,
+        parent: row.try_get::<_, Option<i32>>("parent")?.map(|number| number as u32),
+        stage: row.try_get("stage")?,
+        state: rows::state(row)?,
+        is_notice: row.try_get("is_notice")?,
+        crashes: row.try_get::<_, i32>("crashes")? as u32,
+        digest: row.try_get("digest")?,
+        due_in: row.try_get("due_in")?,
+        history: row.try_get("history")?,
+    })
+}
+
+pub async fn revision(db: &Database, id: JobId) -> Result<Option<Revision>> {
+    let sql = "SELECT finished_at IS NOT NULL, items::bigint, unfinished::bigint,
+            (SELECT coalesce(sum(revision), 0)::bigint FROM queue WHERE belongs(queue.id, seq))
+        FROM jobs WHERE id = $1";
+    let Some(row) = db.query(sql, &[&id]).await?.pop() else { return Ok(None) };
+    Ok(Some(Revision {
+        has_ended: row.try_get(0)?,
+        items: row.try_get(1)?,
+        unfinished: row.try_get(2)?,
+        sum: row.try_get(3)?,
+    }))
 }
 
 pub async fn list(db: &Database, filter: &Filter, cursor: Option<i64>, limit: u32) -> Result<Page> {
@@ -79,20 +80,16 @@ pub async fn list(db: &Database, filter: &Filter, cursor: Option<i64>, limit: u3
     let cursor = cursor.unwrap_or(i64::MAX).clamp(0, i64::MAX >> 24);
     let (wanted, since) = (i64::from(limit) + 1, since.map(|since| since.as_millisecond()));
     let sql = list_sql(filter);
-    let mut rows = db.query(&sql, &[&cursor, &wanted, pipeline, owner, stage, &since]).await?;
-    let more = rows.len() > limit as usize;
-    rows.truncate(limit as usize);
-    Ok(Page {
-        jobs: rows.iter().map(|row| row.try_get("id")).collect::<Result<_, _>>()?,
-        next: rows.last().filter(|_| more).map(|row| row.try_get("seq")).transpose()?,
-    })
+    let rows = db.query(&sql, &[&cursor, &wanted, pipeline, owner, stage, &since]).await?;
+    let jobs = rows.iter().map(|row| Ok((row.try_get("seq")?, row.try_get("id")?)));
+    Ok(Page::new(jobs.collect::<Result<_>>()?, limit))
 }
 
 /// A statement for each set of filters, so that each walks the index that narrows most.
 /// Values go in as parameters.
 fn list_sql(filter: &Filter) -> String {
     const RUNNING: &str =
-        "ARRAY(SELECT job_of(id) FROM queue WHERE host IS NOT NULL ORDER BY host)";
+        "ARRAY(SELECT job_of(id) FROM queue WHERE host IS NOT NULL AND started ORDER BY host)";
     // A parameter that no condition mentions still needs a type.
     const TYPES: &str = "WITH types AS (SELECT $3::text, $4::text, $5::text, $6::bigint)";
     let narrow =
@@ -122,8 +119,8 @@ fn list_sql(filter: &Filter) -> String {
 
     let (live, ended) = match filter.state {
         None => ("true", "true".to_owned()),
-        Some(State::Queued) => ("host IS NULL", "false".to_owned()),
-        Some(State::Running) => ("host IS DISTINCT FROM NULL", "false".to_owned()),
+        Some(State::Queued) => ("NOT started", "false".to_owned()),
+        Some(State::Running) => ("started", "false".to_owned()),
         Some(state) => ("false", format!("items.state = '{}'", state_name(state))),
     };
     let in_queue = format!(

@@ -14,7 +14,7 @@ use tokio_postgres::{AsyncMessage, Client};
 use super::Member;
 use super::address::Address;
 use super::session::PATIENCE;
-use crate::store::Wakeups;
+use crate::store::Link;
 
 /// `NOTIFY` makes commits take turns across the whole server, so it is sent apart from the work,
 /// and after the first at most this often.
@@ -23,23 +23,20 @@ const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 pub const NOTIFY: &str = "SELECT pg_notify('drainline', stage) FROM unnest($1::text[]) AS stage";
 
 pub struct Waker {
-    local: Wakeups,
+    link: Link,
     unsent: Mutex<BTreeSet<String>>,
     send_soon: Notify,
 }
 
 impl Waker {
-    pub fn new(local: Wakeups) -> Self {
-        Self { local, unsent: Mutex::default(), send_soon: Notify::new() }
+    pub fn new(link: Link) -> Self {
+        Self { link, unsent: Mutex::default(), send_soon: Notify::new() }
     }
 
-    /// Here at once, and on the other hosts soon.
-    pub fn wake<'a>(&self, stages: impl IntoIterator<Item = &'a str>) {
-        for stage in BTreeSet::from_iter(stages) {
-            self.local.wake(stage);
-            if self.unsent.lock().insert(stage.to_owned()) {
-                self.send_soon.notify_one();
-            }
+    pub fn tell_others(&self, stages: &BTreeSet<Arc<str>>) {
+        if !stages.is_empty() {
+            self.unsent.lock().extend(stages.iter().map(|stage| stage.to_string()));
+            self.send_soon.notify_one();
         }
     }
 
@@ -79,7 +76,7 @@ async fn relay_until_broken(waker: &Waker, address: &Address) -> Result<()> {
             if let AsyncMessage::Notification(heard) = message?
                 && own_process.get() != Some(&heard.process_id())
             {
-                waker.local.wake(heard.payload());
+                waker.link.wake(heard.payload());
             }
         }
         Ok(())

@@ -3,11 +3,17 @@
 use anyhow::Result;
 use rusqlite::{Connection, Row};
 
-use super::rows::{Sql, duration, item_key, item_number, json, timestamp, wall_clock};
-use crate::store::{Artifact, ArtifactId, CheckpointInfo, ItemId, JobId, Output, PartsInUse};
+use super::rows::{Sql, json, timestamp, wall_clock};
+use crate::engine::{ArtifactId, CheckpointInfo, ItemId, JobId, Output};
+use crate::engine::{duration, item_key, item_number};
+use crate::store::{Artifact, PartsInUse};
 
-/// The unexpired artifacts of a range of one job's items.
-pub fn between(db: &Connection, job: JobId, (first, last): (i64, i64)) -> Result<Vec<Artifact>> {
+/// The unexpired artifacts of a range of one job's items. Each may be unreadable by itself.
+pub fn between(
+    db: &Connection,
+    job: JobId,
+    (first, last): (i64, i64),
+) -> Result<Vec<Result<Artifact>>> {
     let read = |row: &Row<'_>| {
         let item = ItemId { job, number: item_number(row.get(0)?) };
         Ok(Artifact {
@@ -23,8 +29,12 @@ pub fn between(db: &Connection, job: JobId, (first, last): (i64, i64)) -> Result
          WHERE item BETWEEN ? AND ? AND output IS NOT NULL AND coalesce(expires_at > ?, 1)
          ORDER BY item, number",
         (first, last, wall_clock()),
-        read,
+        |row| Ok(read(row)),
     )
+}
+
+fn of_item(db: &Connection, job: JobId, key: i64) -> Result<Vec<Artifact>> {
+    between(db, job, (key, key))?.into_iter().collect()
 }
 
 fn key_of(db: &Connection, item: ItemId) -> Result<Option<i64>> {
@@ -33,22 +43,24 @@ fn key_of(db: &Connection, item: ItemId) -> Result<Option<i64>> {
 
 pub fn one(db: &Connection, id: ArtifactId) -> Result<Option<Artifact>> {
     let Some(key) = key_of(db, id.item)? else { return Ok(None) };
-    Ok(between(db, id.item.job, (key, key))?.into_iter().find(|artifact| artifact.id == id))
+    Ok(of_item(db, id.item.job, key)?.into_iter().find(|artifact| artifact.id == id))
 }
 
 pub fn inherited(db: &Connection, item: ItemId) -> Result<Vec<Artifact>> {
     let Some(seq) = db.job_seq(item.job)? else { return Ok(Vec::new()) };
     let (mut artifacts, mut key) = (Vec::new(), item_key(seq, item.number));
-    while let Some((Some(parent),)) = db.first("SELECT parent FROM items WHERE key = ?", [key])? {
+    let sql =
+        "SELECT parent FROM queue WHERE key = ?1 UNION ALL SELECT parent FROM items WHERE key = ?1";
+    while let Some((Some(parent),)) = db.first(sql, [key])? {
         key = item_key(seq, parent);
-        artifacts.splice(..0, between(db, item.job, (key, key))?);
+        artifacts.splice(..0, of_item(db, item.job, key)?);
     }
     Ok(artifacts)
 }
 
 pub fn parts_in_use(db: &Connection, item: ItemId) -> Result<PartsInUse> {
     let Some(key) = key_of(db, item)? else { return Ok(PartsInUse::default()) };
-    let running = db.first("SELECT run FROM items WHERE key = ? AND state = 2", [key])?;
+    let running = db.first("SELECT run FROM queue WHERE key = ? AND host IS NOT NULL", [key])?;
     let saved = "SELECT info FROM checkpoints WHERE item = ?";
     let saved = db.all(saved, [key], |row| json::<CheckpointInfo>(row, 0))?;
     let outputs = "SELECT output FROM artifacts WHERE item = ? AND output IS NOT NULL";

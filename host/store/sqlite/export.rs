@@ -4,21 +4,26 @@ use anyhow::{Result, anyhow};
 use rusqlite::Connection;
 use tokio::sync::mpsc;
 
-use super::rows::{item_number, state_of};
+use super::rows::state_of;
 use super::{Sqlite, checkpoints};
-use crate::store::ItemId;
+use crate::engine::{ItemId, item_number};
 use crate::store::transfer::{ArtifactRow, ItemRow, JobRow, Row};
 
 const JOBS: &str = "
-    SELECT seq, id, pipeline, jobs.state, owner, idempotency_key, unique_value, input, created_at,
-        finished_at, items, unfinished_items, failed_items > 0,
+    SELECT seq, id, pipeline, state, owner, idempotency_key, unique_value,
+        coalesce((SELECT input FROM queue WHERE key = seq << 24),
+            (SELECT input FROM items WHERE key = seq << 24)),
+        created_at, finished_at, items, unfinished_items, failed_items > 0,
         (SELECT min(ttl) FROM artifacts
          WHERE item BETWEEN seq << 24 AND ((seq + 1) << 24) - 1 AND +output IS NOT NULL)
-    FROM jobs CROSS JOIN items ON key = seq << 24 ORDER BY seq";
+    FROM jobs ORDER BY seq";
+const QUEUE: &str = "
+    SELECT seq, id, key, parent, stage, 0, is_notice, born_at, due_at, run, crashes,
+        crashes_in_a_row, digest, history, NULL, iif(parent IS NULL, NULL, input), suspect, wary
+    FROM queue CROSS JOIN jobs ON seq = key >> 24 ORDER BY key";
 const ITEMS: &str = "
-    SELECT seq, id, key, parent, stage, i.state, is_notice, coalesce(born_at, due_at), due_at,
-        run, crashes, crashes_in_a_row, digest, history, emitted,
-        iif(parent IS NOT NULL AND i.state NOT IN (3, 5), input, NULL), has_checkpoint
+    SELECT seq, id, key, parent, stage, i.state, is_notice, 0, 0, run, crashes,
+        0, digest, history, emitted, iif(parent IS NULL, NULL, input), 0, 0
     FROM items i CROSS JOIN jobs ON seq = key >> 24 ORDER BY key";
 const ARTIFACTS: &str = "
     SELECT seq, id, item, number, published, ttl, output
@@ -40,6 +45,7 @@ fn export(db: &Connection, now: i64, rows: &mpsc::Sender<Row>) -> Result<()> {
         anyhow::Ok(())
     };
     send(JOBS, &job)?;
+    send(QUEUE, &|row| item(db, row, now))?;
     send(ITEMS, &|row| item(db, row, now))?;
     send(ARTIFACTS, &artifact)?;
     send("SELECT name, paused, succeeded, failed FROM stages", &|row| {
@@ -74,13 +80,16 @@ fn job(row: &rusqlite::Row<'_>) -> Result<Row> {
 }
 
 fn item(db: &Connection, row: &rusqlite::Row<'_>, now: i64) -> Result<Row> {
-    let key = row.get(2)?;
+    let (key, state) = (row.get(2)?, state_of(row.get(5)?));
+    let id = ItemId { job: row.get(1)?, number: item_number(key) };
+    let checkpoint = if state.has_ended() { None } else { checkpoints::read(db, key)? };
+    let checkpoint = checkpoint.map(|stored| stored.parse()).transpose();
     Ok(Row::Item(ItemRow {
         seq: row.get(0)?,
-        id: ItemId { job: row.get(1)?, number: item_number(key) },
+        id,
         parent: row.get(3)?,
         stage: row.get(4)?,
-        state: state_of(row.get(5)?),
+        state,
         is_notice: row.get(6)?,
         age: now - row.get::<_, i64>(7)?,
         due_in: row.get::<_, i64>(8)? - now,
@@ -91,7 +100,9 @@ fn item(db: &Connection, row: &rusqlite::Row<'_>, now: i64) -> Result<Row> {
         history: row.get(13)?,
         emitted: row.get(14)?,
         input: row.get(15)?,
-        checkpoint: if row.get(16)? { checkpoints::read(db, key)? } else { None },
+        suspect: row.get(16)?,
+        wary: row.get(17)?,
+        checkpoint: checkpoint.map_err(|why| anyhow!("item {id}: {why}"))?,
     }))
 }
 

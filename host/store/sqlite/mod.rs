@@ -1,77 +1,104 @@
-//! The embedded store. It serves one host, so whatever is running at `open` died in a crash.
+//! The embedded store. It serves one host, so whoever holds an item at `open` died in a crash.
 
 mod artifacts;
 mod checkpoints;
-mod claims;
 mod expiry;
 mod export;
-mod jobs;
+mod list;
+mod load;
 mod readers;
 mod rows;
 mod schema;
-mod settle;
-mod tx;
+#[cfg(test)]
+mod steps;
 mod views;
+mod write;
 mod writer;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
+use rusqlite::Connection;
+use uuid::Uuid;
 
 use super::*;
+use crate::engine::{self, Loaded, Needs, Recovery};
 use readers::Readers;
-use rows::{Sql, SteadyClock};
-use writer::Writer;
+use rows::{Sql, SteadyClock, wall_clock};
+use writer::{Unavailable, Writer};
 
 /// In `data_dir`.
 pub const FILE_NAME: &str = "drainline.db";
 
 pub struct Sqlite {
     identity: Identity,
+    host_id: HostId,
     clock: SteadyClock,
+    /// Only rises, so a deleted job's ticket never fits a later job.
+    last_seq: Arc<AtomicI64>,
     writer: Writer,
     readers: Readers,
     host: Mutex<Option<HostInfo>>,
 }
 
 impl Sqlite {
-    pub async fn open(path: &Path, wakeups: Wakeups) -> Result<Self> {
-        let opened = async {
-            let owned = path.to_owned();
-            let (db, identity) =
-                tokio::task::spawn_blocking(move || schema::connect_writer(&owned)).await??;
-            let clock = SteadyClock::start(
-                db.first("SELECT clock FROM deployment", ())?.map_or(0, |(n,)| n),
-            );
-            let writer = Writer::start(db, clock, wakeups)?;
-            let crashed = writer.write(|tx| tx.release_all(true)).await?;
-            if crashed > 0 {
-                tracing::warn!(
-                    items = crashed,
-                    "the last run crashed; its running items are queued again"
-                );
-            }
-            anyhow::Ok(Self {
-                identity,
-                clock,
-                writer,
-                readers: Readers::new(path),
-                host: Mutex::default(),
-            })
-        };
-        opened.await.with_context(|| format!("cannot open the database {}", path.display()))
+    pub async fn open(path: &Path, link: Link) -> Result<Self> {
+        let owned = path.to_owned();
+        let opened = tokio::task::spawn_blocking(move || Self::connect(&owned, &link)).await?;
+        opened.with_context(|| format!("cannot open the database {}", path.display()))
     }
+
+    fn connect(path: &Path, link: &Link) -> Result<Self> {
+        let (db, identity) = schema::connect_writer(path)?;
+        let sql = "SELECT clock, (SELECT coalesce(max(seq), 0) FROM jobs) FROM deployment";
+        let (clock, last_seq) = db.first(sql, ())?.context("the deployment row is missing")?;
+        let holders =
+            "SELECT DISTINCT host FROM queue INDEXED BY queue_held WHERE host IS NOT NULL";
+        link.report_lost(db.all(holders, (), |row| {
+            Ok(Recovery { host: row.get(0)?, serials: 0..=i64::MAX, crashed: true })
+        })?);
+        Ok(Self {
+            identity,
+            host_id: Uuid::new_v4(),
+            clock: SteadyClock::start(clock),
+            last_seq: Arc::new(AtomicI64::new(last_seq)),
+            writer: Writer::start(db, link.fatal.clone())?,
+            readers: Readers::new(path),
+            host: Mutex::default(),
+        })
+    }
+}
+
+fn commit(db: &Connection, batch: &Batch, now: i64, last_seq: &AtomicI64) -> Result<Outcome> {
+    let (needs, wall) = (Needs::of(batch), wall_clock());
+    let seqs = last_seq.load(Ordering::Relaxed) + 1..;
+    let new_jobs = seqs.take(needs.submits).map(|seq| (seq, Uuid::now_v7())).collect();
+    let mut loaded = Loaded { now, wall, may_claim: true, new_jobs, ..Loaded::default() };
+    load::load(db, batch, needs, &mut loaded)?;
+    let plan = engine::plan(batch, loaded);
+    if !plan.changes.is_empty() {
+        last_seq.fetch_add(plan.changes.new_jobs.len() as i64, Ordering::Relaxed);
+        write::write(db, &plan.changes, (now, wall))?;
+    }
+    let payloads = load::payloads(db, &plan.payloads_needed())?;
+    Ok(plan.finish(payloads))
 }
 
 #[async_trait]
 impl Store for Sqlite {
     fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    fn host_id(&self) -> HostId {
+        self.host_id
     }
 
     fn is_shared(&self) -> bool {
@@ -83,73 +110,50 @@ impl Store for Sqlite {
     }
 
     async fn close(&self, report: Option<ShutdownReport>) -> Result<()> {
-        let report = report.map(|report| serde_json::to_string(&report)).transpose()?;
-        let last_write = move |tx: &mut tx::Tx<'_>| {
-            tx.release_all(false)?;
-            if let Some(report) = &report {
-                tx.db.run("INSERT INTO shutdowns (report) VALUES (?)", [report])?;
-                tx.db.run(
-                    "DELETE FROM shutdowns WHERE seq <= last_insert_rowid() - ?",
-                    [KEPT_SHUTDOWNS],
-                )?;
-            }
-            Ok(())
-        };
-        self.writer.write(last_write).await?;
+        if let Some(report) = report {
+            let report = serde_json::to_string(&report)?;
+            let last_write = move |db: &Connection| {
+                db.run("INSERT INTO shutdowns (report) VALUES (?)", [report])?;
+                let older = "DELETE FROM shutdowns WHERE seq <= last_insert_rowid() - ?";
+                db.run(older, [KEPT_SHUTDOWNS])
+            };
+            self.writer.write(last_write).await?;
+        }
         self.readers.close();
         self.writer.close().await
     }
 
-    async fn submit(&self, job: NewJob) -> Result<Submitted> {
-        self.writer.write(move |tx| tx.submit(&job)).await
+    async fn commit(&self, batch: Arc<Batch>) -> Result<Outcome, CommitError> {
+        let (clock, last_seq) = (self.clock, self.last_seq.clone());
+        let work =
+            move |db: &Connection| commit(db, &batch, clock.now().max(batch.not_before), &last_seq);
+        self.writer.write(work).await.map_err(|error| match error.is::<Unavailable>() {
+            true => CommitError::Outage(error.to_string()),
+            false => CommitError::Refused(error.to_string()),
+        })
     }
 
-    async fn job(&self, id: JobId) -> Result<Option<Job>> {
+    async fn scrub(&self) -> Result<()> {
+        self.writer.scrub().await
+    }
+
+    async fn job(&self, id: JobId, span: Span) -> Result<Option<Job>> {
         let clock = self.clock;
-        self.readers.read(move |db| views::job(db, id, clock.now())).await
+        self.readers.read(move |db| views::job(db, id, span, clock.now())).await
+    }
+
+    async fn revision(&self, id: JobId) -> Result<Option<Revision>> {
+        self.readers.read(move |db| views::revision(db, id)).await
     }
 
     async fn list(&self, filter: Filter, cursor: Option<i64>, limit: u32) -> Result<Page> {
-        self.readers.read(move |db| views::list(db, &filter, cursor, limit)).await
+        self.readers.read(move |db| list::list(db, &filter, cursor, limit)).await
     }
 
-    async fn cancel(&self, id: JobId) -> Result<Cancelled> {
-        self.writer.write(move |tx| tx.cancel(id)).await
-    }
-
-    async fn retry(&self, id: JobId) -> Result<Retried> {
-        self.writer.write(move |tx| tx.retry(id)).await
-    }
-
-    async fn delete(&self, id: JobId) -> Result<bool> {
-        let existed = self.writer.write(move |tx| tx.delete(id)).await?;
-        if existed {
-            self.writer.scrub().await?;
-        }
-        Ok(existed)
-    }
-
-    async fn claim(&self, request: ClaimRequest) -> Result<Claimed> {
-        self.writer.write(move |tx| tx.claim(&request)).await
-    }
-
-    async fn holds(&self, ticket: Ticket) -> Result<bool> {
-        let sql = "SELECT key FROM items WHERE key = ? AND run = ? AND state = 2";
-        self.readers
-            .read(move |db| Ok(db.first::<(i64,)>(sql, (ticket.row, ticket.run))?.is_some()))
-            .await
-    }
-
-    async fn report(&self, ticket: Ticket, digest: Arc<str>, history: History) -> Result<bool> {
-        self.writer.write(move |tx| tx.report(ticket, &digest, &history)).await
-    }
-
-    async fn checkpoint(&self, ticket: Ticket, checkpoint: Arc<Checkpoint>) -> Result<bool> {
-        self.writer.write(move |tx| tx.checkpoint(ticket, &checkpoint)).await
-    }
-
-    async fn settle(&self, settlement: Arc<Settlement>) -> Result<Settled> {
-        self.writer.write(move |tx| tx.settle(&settlement)).await
+    async fn held(&self) -> Result<BTreeSet<(i64, u64)>> {
+        let sql = "SELECT key, run FROM queue INDEXED BY queue_held WHERE host IS NOT NULL";
+        let held = self.readers.read(|db| db.all(sql, (), |row| Ok(row.try_into()?))).await?;
+        Ok(held.into_iter().collect())
     }
 
     async fn artifact(&self, id: ArtifactId) -> Result<Option<Artifact>> {
@@ -165,7 +169,9 @@ impl Store for Sqlite {
     }
 
     async fn keep_plugin(&self, digest: Arc<str>, wasm: Bytes) -> Result<()> {
-        self.writer.write(move |tx| tx.keep_plugin(&digest, &wasm)).await
+        let sql = "INSERT INTO plugins VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET kept_at = ?2";
+        let now = self.clock.now();
+        self.writer.write(move |db| db.run(sql, (digest, now, &wasm[..])).map(drop)).await
     }
 
     async fn kept_plugin(&self, digest: Arc<str>) -> Result<Option<Bytes>> {
@@ -175,11 +181,16 @@ impl Store for Sqlite {
     }
 
     async fn expire_artifacts(&self, limit: u32) -> Result<Vec<ItemId>> {
-        self.writer.write(move |tx| tx.expire_artifacts(limit)).await
+        self.writer.write(move |db| expiry::expire_artifacts(db, limit)).await
     }
 
-    async fn expire_jobs(&self, ttl: Duration, limit: u32) -> Result<u32> {
-        self.writer.write(move |tx| tx.expire_jobs(ttl, limit)).await
+    async fn expired_jobs(&self, ttl: Duration, limit: u32) -> Result<Vec<(JobId, u32)>> {
+        self.readers.read(move |db| expiry::expired_jobs(db, ttl, limit)).await
+    }
+
+    async fn expire_plugins(&self) -> Result<()> {
+        let now = self.clock.now();
+        self.writer.write(move |db| expiry::expire_plugins(db, now)).await
     }
 
     async fn stats(&self) -> Result<Stats> {
@@ -187,8 +198,9 @@ impl Store for Sqlite {
         self.readers.read(move |db| views::stats(db, clock.now())).await
     }
 
-    async fn set_paused(&self, stage: String, paused: bool) -> Result<()> {
-        self.writer.write(move |tx| tx.set_paused(&stage, paused)).await
+    async fn paused(&self) -> Result<BTreeSet<String>> {
+        let names = self.readers.read(|db| db.all(load::PAUSED, (), |row| Ok(row.get(0)?))).await?;
+        Ok(names.into_iter().collect())
     }
 
     async fn shutdowns(&self) -> Result<Vec<ShutdownReport>> {

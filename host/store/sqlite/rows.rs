@@ -1,28 +1,15 @@
 //! How values become columns, and short ways to run cached statements.
 
-use std::time::{Duration, Instant};
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use serde::de::DeserializeOwned;
 
-use crate::store::{History, JobId, State};
-
-pub const ITEM_BITS: u32 = 24;
-
-pub fn item_key(seq: i64, number: u32) -> i64 {
-    seq << ITEM_BITS | i64::from(number)
-}
-
-pub fn item_number(key: i64) -> u32 {
-    (key & ((1 << ITEM_BITS) - 1)) as u32
-}
-
-/// The first and last key that a job's items can have.
-pub fn item_range(seq: i64) -> (i64, i64) {
-    (seq << ITEM_BITS, ((seq + 1) << ITEM_BITS) - 1)
-}
+use crate::engine::{JobId, State, millis};
 
 pub fn state_code(state: State) -> u8 {
     match state {
@@ -44,15 +31,6 @@ pub fn state_of(code: u8) -> State {
     }
 }
 
-pub fn millis(duration: Duration) -> i64 {
-    duration.as_millis() as i64
-}
-
-/// Zero for a negative count.
-pub fn duration(millis: i64) -> Duration {
-    Duration::from_millis(millis.max(0) as u64)
-}
-
 pub fn wall_clock() -> i64 {
     Timestamp::now().as_millisecond()
 }
@@ -65,9 +43,13 @@ pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T> {
     Ok(serde_json::from_str(row.get_ref(column)?.as_str()?)?)
 }
 
-pub fn history(row: &Row<'_>, column: usize) -> Result<History> {
-    let text = row.get_ref(column)?.as_str_or_null()?;
-    Ok(text.map(serde_json::from_str).transpose()?.unwrap_or_default())
+/// Damage to it is for whoever parses it to find.
+pub fn text<'a>(row: &'a Row<'_>, column: usize) -> Result<Option<Cow<'a, str>>> {
+    Ok(row.get_ref(column)?.as_bytes_or_null()?.map(String::from_utf8_lossy))
+}
+
+pub fn shared_text(row: &Row<'_>, column: usize) -> Result<Option<Arc<str>>> {
+    Ok(text(row, column)?.map(Arc::from))
 }
 
 /// The wall clock as it stood at the start, plus the time since: setting the system's clock

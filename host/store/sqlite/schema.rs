@@ -10,9 +10,10 @@ use rusqlite::{Connection, TransactionBehavior};
 use crate::store::Identity;
 
 /// `user_version` counts how many of these have been applied.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];
 /// How long another process may hold the lock before requests are refused.
-const BUSY_TIMEOUT: Duration = Duration::from_millis(500);
+pub const BUSY_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub fn connect(path: &Path) -> Result<Connection> {
     let db = Connection::open(path)?;
@@ -20,6 +21,8 @@ pub fn connect(path: &Path) -> Result<Connection> {
     db.set_prepared_statement_cache_capacity(64);
     // Otherwise a statement that could use a partial index is planned again at every binding.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    // It would build one over a whole table, to spare a few look-ups by key.
+    db.pragma_update(None, "automatic_index", false)?;
     Ok(db)
 }
 

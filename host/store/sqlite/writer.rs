@@ -1,146 +1,157 @@
-//! The one thread that writes. Whatever queued up during one commit shares the next.
+//! The one thread that writes.
 
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
+use tokio_util::sync::CancellationToken;
 
-use super::rows::{Sql, SteadyClock};
-use super::tx::Tx;
-use crate::store::Wakeups;
+use super::rows::Sql;
+use super::schema::BUSY_TIMEOUT;
 
-/// Bounds how long the first write of a batch waits for the last.
-const MAX_BATCH: usize = 1024;
-
-trait Write: Send {
-    /// May be called again after a rollback.
-    fn apply(&mut self, tx: &mut Tx<'_>) -> Result<()>;
-    fn answer(self: Box<Self>, committed: Result<()>);
-}
-
-struct Pending<T, F> {
-    work: F,
-    result: Option<T>,
-    reply: oneshot::Sender<Result<T>>,
-}
-
-impl<T: Send, F: Fn(&mut Tx<'_>) -> Result<T> + Send> Write for Pending<T, F> {
-    fn apply(&mut self, tx: &mut Tx<'_>) -> Result<()> {
-        self.result = Some((self.work)(tx)?);
-        Ok(())
-    }
-
-    fn answer(self: Box<Self>, committed: Result<()>) {
-        let Self { result, reply, .. } = *self;
-        let _ = reply.send(committed.and_then(|()| result.context("it was not run")));
-    }
-}
+const SCRUB_AGAIN_AFTER: Duration = Duration::from_millis(20);
+const CLOSED: &str = "the database is closed";
 
 enum Message {
-    Write(Box<dyn Write>),
-    /// Empties the log, in which erased rows live on.
-    Scrub(oneshot::Sender<()>),
+    Work(Box<dyn FnOnce(&mut Thread) + Send>),
     Close(oneshot::Sender<()>),
-}
-
-pub struct Writer(mpsc::Sender<Message>);
-
-impl Writer {
-    pub fn start(db: Connection, clock: SteadyClock, wakeups: Wakeups) -> Result<Self> {
-        let last_seq = db.first("SELECT coalesce(max(seq), 0) FROM jobs", ())?.map_or(0, |(n,)| n);
-        let (sender, receiver) = mpsc::channel();
-        let thread = Thread { db, clock, wakeups, last_seq };
-        std::thread::Builder::new().name("store".into()).spawn(move || thread.run(&receiver))?;
-        Ok(Self(sender))
-    }
-
-    pub async fn write<T, F>(&self, work: F) -> Result<T>
-    where
-        T: Send + 'static,
-        F: Fn(&mut Tx<'_>) -> Result<T> + Send + 'static,
-    {
-        self.ask(|reply| Message::Write(Box::new(Pending { work, result: None, reply }))).await?
-    }
-
-    pub async fn scrub(&self) -> Result<()> {
-        self.ask(Message::Scrub).await
-    }
-
-    pub async fn close(&self) -> Result<()> {
-        self.ask(Message::Close).await
-    }
-
-    async fn ask<T>(&self, message: impl FnOnce(oneshot::Sender<T>) -> Message) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        // If the thread has ended, the message is dropped and `answer` says so.
-        let _ = self.0.send(message(reply));
-        answer.await.context("the database is closed")
-    }
 }
 
 struct Thread {
     db: Connection,
-    clock: SteadyClock,
-    wakeups: Wakeups,
-    /// Only rises, so a deleted job's ticket never fits a later job.
-    last_seq: i64,
+    /// When a write last gave up on another process's lock.
+    locked_at: Option<Instant>,
+}
+
+pub struct Writer {
+    messages: mpsc::Sender<Message>,
+    /// However many wait for a scrub, one at a time tries.
+    scrubbing: Mutex<()>,
+}
+
+/// The write was not tried, or found the database locked or closed.
+#[derive(Debug)]
+pub struct Unavailable(&'static str);
+
+impl std::fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl Writer {
+    /// A panic on the thread cancels `fatal`.
+    pub fn start(db: Connection, fatal: CancellationToken) -> Result<Self> {
+        let (messages, receiver) = mpsc::channel();
+        std::thread::Builder::new().name("store".into()).spawn(move || {
+            let unless_panicked = fatal.drop_guard();
+            Thread { db, locked_at: None }.run(receiver);
+            unless_panicked.disarm();
+        })?;
+        Ok(Self { messages, scrubbing: Mutex::default() })
+    }
+
+    /// One transaction, which goes ahead even if the future is dropped.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let asked_at = Instant::now();
+        self.ask(move |thread| thread.transact(asked_at, work)).await?
+    }
+
+    /// Empties the log, in which erased rows live on. That works only while no reader uses the
+    /// log, and the writer must not wait for one, so it is tried until it does.
+    pub async fn scrub(&self) -> Result<()> {
+        let _turn = self.scrubbing.lock().await;
+        while !self.ask(Thread::truncate_log).await?? {
+            tokio::time::sleep(SCRUB_AGAIN_AFTER).await;
+        }
+        Ok(())
+    }
+
+    pub async fn close(&self) -> Result<()> {
+        let (done, closed) = oneshot::channel();
+        let _ = self.messages.send(Message::Close(done));
+        closed.await.context(CLOSED)
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Thread) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        let work = move |thread: &mut Thread| drop(reply.send(work(thread)));
+        // If the thread has ended, the message is dropped and `answer` says so.
+        let _ = self.messages.send(Message::Work(Box::new(work)));
+        answer.await.map_err(|_| anyhow!(Unavailable(CLOSED)))
+    }
 }
 
 impl Thread {
-    fn run(mut self, messages: &mpsc::Receiver<Message>) {
-        while let Ok(first) = messages.recv() {
-            let (mut batch, mut scrubs, mut close) = (Vec::new(), Vec::new(), None);
-            for message in std::iter::once(first).chain(messages.try_iter()).take(MAX_BATCH) {
-                match message {
-                    Message::Write(write) => batch.push(write),
-                    Message::Scrub(done) => scrubs.push(done),
-                    Message::Close(done) => {
-                        close = Some(done);
-                        break;
-                    }
+    fn run(mut self, messages: mpsc::Receiver<Message>) {
+        for message in messages {
+            match message {
+                Message::Work(work) => work(&mut self),
+                Message::Close(done) => {
+                    drop(self.db);
+                    let _ = done.send(());
+                    return;
                 }
             }
-            self.settle(batch);
-            if !scrubs.is_empty() {
-                // A reader may block this; the log is then overwritten in its own time.
-                let _ = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
-                scrubs.into_iter().for_each(|done| _ = done.send(()));
-            }
-            if let Some(done) = close {
-                drop(self.db);
-                let _ = done.send(());
-                return;
-            }
         }
     }
 
-    fn settle(&mut self, mut batch: Vec<Box<dyn Write>>) {
-        if batch.is_empty() {
-            return;
+    fn transact<T>(
+        &mut self,
+        asked_at: Instant,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        let locked = || anyhow!(Unavailable("database is locked"));
+        // Those that queued behind a lock do not each wait for it in turn.
+        if self.locked_at.is_some_and(|at| at > asked_at) {
+            return Err(locked());
         }
-        match self.commit(&mut batch) {
-            Ok(()) => batch.into_iter().for_each(|write| write.answer(Ok(()))),
-            Err(error) if batch.len() == 1 || is_busy(&error) => {
-                batch.into_iter().for_each(|write| write.answer(Err(anyhow!("{error}"))));
+        let tx = match self.db.transaction_with_behavior(TransactionBehavior::Immediate) {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+                self.locked_at = Some(Instant::now());
+                return Err(locked());
             }
-            // One write, too big for what room is left perhaps, must not fail the others.
-            Err(_) => batch.into_iter().for_each(|write| self.settle(vec![write])),
-        }
+            tx => tx?,
+        };
+        let result = work(&tx)?;
+        tx.commit()?;
+        Ok(result)
     }
 
-    fn commit(&mut self, batch: &mut [Box<dyn Write>]) -> Result<()> {
-        let db = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let mut tx = Tx::new(&db, self.clock.now(), &mut self.last_seq);
-        batch.iter_mut().try_for_each(|write| write.apply(&mut tx))?;
-        let woken = tx.finish()?;
-        db.commit()?;
-        woken.iter().for_each(|stage| self.wakeups.wake(stage));
-        Ok(())
+    /// False if a reader is in the way.
+    fn truncate_log(&mut self) -> Result<bool> {
+        self.db.busy_timeout(Duration::ZERO)?;
+        let row = self.db.first::<(bool, i64, i64)>("PRAGMA wal_checkpoint(TRUNCATE)", ());
+        self.db.busy_timeout(BUSY_TIMEOUT)?;
+        Ok(row?.is_some_and(|(busy, ..)| !busy))
     }
 }
 
-fn is_busy(error: &anyhow::Error) -> bool {
-    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-    code == Some(ErrorCode::DatabaseBusy)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_on_the_thread_is_fatal_and_a_close_is_not() {
+        for panics in [false, true] {
+            let fatal = CancellationToken::new();
+            let writer =
+                Writer::start(Connection::open_in_memory().unwrap(), fatal.clone()).unwrap();
+            if panics {
+                assert!(writer.write::<()>(|_| panic!("on purpose")).await.is_err());
+                fatal.cancelled().await;
+            } else {
+                writer.close().await.unwrap();
+                assert!(writer.write(|_| Ok(())).await.is_err() && !fatal.is_cancelled());
+            }
+        }
+    }
 }

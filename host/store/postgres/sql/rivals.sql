@@ -1,13 +1,13 @@
--- For each job that was not stored, the one that has its key, or else its unique value.
-SELECT asked.id AS asked, rival.id, rival.by_key, rival.request,
-    CASE WHEN EXISTS (SELECT FROM queue WHERE belongs(queue.id, rival.seq) AND host IS NOT NULL)
+-- The job that holds each guard. $3 tells idempotency keys from unique values.
+SELECT place, rival.id, rival.request,
+    CASE WHEN EXISTS (SELECT FROM queue WHERE belongs(queue.id, rival.seq) AND started)
         THEN 'running' ELSE rival.state END AS state
-FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[]) AS asked (id, pipeline, key, value),
+FROM unnest($1::text[], $2::text[], $3::boolean[]) WITH ORDINALITY AS asked (pipeline, value, is_key, place),
 LATERAL (
-    SELECT seq, id, state, request, true AS by_key FROM jobs
-    WHERE pipeline = asked.pipeline AND idempotency_key = asked.key
+    SELECT seq, id, state, request FROM jobs
+    WHERE is_key AND pipeline = asked.pipeline AND idempotency_key = asked.value
     UNION ALL
-    SELECT seq, id, state, request, false FROM jobs
-    WHERE pipeline = asked.pipeline AND unique_value = asked.value AND finished_at IS NULL
-    ORDER BY by_key DESC LIMIT 1
+    SELECT seq, id, state, request FROM jobs
+    WHERE NOT is_key AND pipeline = asked.pipeline AND unique_value = asked.value AND finished_at IS NULL
+    LIMIT 1
 ) AS rival

@@ -1,6 +1,6 @@
 -- A row for each stage, after one for the jobs.
 WITH running AS MATERIALIZED (
-    SELECT id, stage FROM queue WHERE host IS NOT NULL ORDER BY host
+    SELECT id, stage FROM queue WHERE host IS NOT NULL AND started ORDER BY host
 ), sums AS (
     SELECT stage, sum(unfinished)::bigint AS unfinished, sum(succeeded)::bigint AS succeeded,
         sum(failed)::bigint AS failed, sum(cancelled)::bigint AS cancelled
@@ -15,5 +15,5 @@ SELECT sums.*,
     EXISTS (SELECT FROM stages WHERE name = sums.stage AND paused) AS paused,
     CASE sums.stage WHEN '' THEN (SELECT count(DISTINCT job_of(id)) FROM running)
         ELSE (SELECT count(*) FROM running WHERE stage = sums.stage) END AS running,
-    (SELECT now_ms() - born_at FROM queue WHERE stage = sums.stage ORDER BY born_at LIMIT 1) AS oldest
+    (SELECT steady_ms() - born_at FROM queue WHERE stage = sums.stage ORDER BY born_at LIMIT 1) AS oldest
 FROM sums ORDER BY stage

@@ -1,0 +1,133 @@
+//! An item that a host has taken, with all that it needs to run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ledger::{Entry, Origin};
+use super::{Checkpoint, History, ItemId, JobId, Ticket, duration, item_number};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub ticket: Ticket,
+    pub stage: Arc<str>,
+    pub purpose: Purpose,
+    pub input: Arc<str>,
+    pub request: Arc<str>,
+    pub history: History,
+    pub checkpoint: Option<Checkpoint>,
+    /// The plugin version that the item shows.
+    pub digest: Option<Arc<str>>,
+    /// Whether a host died while it held the item, which may have left files behind.
+    pub after_crash: bool,
+    /// Since it was made or retried by hand.
+    pub age: Duration,
+    /// Since it was due.
+    pub waited: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Purpose {
+    /// For a free slot.
+    Run,
+    /// For a slot that is about to be free.
+    Ahead,
+    /// A suspect, reserved until the host runs nothing else.
+    Alone,
+    /// To be failed without a call.
+    Fail(Doom),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Doom {
+    /// Past `give_up_after`.
+    Expired,
+    Crashed(u32),
+    Unreadable(String),
+}
+
+/// The large columns of a claimed item, as they are stored.
+pub struct Payload {
+    pub job: JobId,
+    /// The error says which column cannot be read.
+    pub content: Result<Content, String>,
+}
+
+pub struct Content {
+    pub request: Arc<str>,
+    /// None for a job's first item, whose input is the request.
+    pub input: Option<Arc<str>>,
+    pub history: String,
+    pub checkpoint: Option<StoredCheckpoint>,
+}
+
+#[derive(Clone)]
+pub struct StoredCheckpoint {
+    pub info: String,
+    pub state: Vec<u8>,
+    pub emitted: Vec<String>,
+}
+
+impl StoredCheckpoint {
+    pub fn parse(self) -> Result<Checkpoint, String> {
+        let info = serde_json::from_str(&self.info)
+            .map_err(|error| format!("its checkpoint is unreadable: {error}"))?;
+        Ok(Checkpoint { info, state: self.state, kept: 0, emitted: self.emitted })
+    }
+}
+
+/// A claim that may still lack its payload.
+pub(super) struct Pick {
+    claim: Claim,
+    is_stored: bool,
+}
+
+impl Pick {
+    pub fn new(entry: &Entry<'_>, purpose: Purpose, now: i64) -> Self {
+        let row = &entry.row;
+        let birth = if let Origin::New(birth) = entry.origin { Some(birth) } else { None };
+        let job = birth.map(|birth| birth.job).unwrap_or_default();
+        let item = ItemId { job, number: item_number(row.key) };
+        let claim = Claim {
+            ticket: Ticket { item, key: row.key, run: row.run },
+            stage: row.stage.clone(),
+            purpose,
+            input: birth.map(|birth| birth.input.clone()).unwrap_or_default(),
+            request: birth.map(|birth| birth.request.clone()).unwrap_or_default(),
+            history: History::default(),
+            checkpoint: None,
+            digest: row.digest.clone(),
+            after_crash: row.crashes_in_a_row > 0,
+            age: duration(now - row.born_at),
+            waited: duration(now - row.due_at),
+        };
+        Self { claim, is_stored: birth.is_none() }
+    }
+
+    pub fn stored_key(&self) -> Option<i64> {
+        self.is_stored.then_some(self.claim.ticket.key)
+    }
+
+    /// A row that cannot be read fails its own item, and no other.
+    pub fn into_claim(self, payloads: &mut BTreeMap<i64, Payload>) -> Claim {
+        let Self { mut claim, is_stored } = self;
+        if is_stored && let Err(why) = claim.fill(payloads.remove(&claim.ticket.key)) {
+            claim.purpose = Purpose::Fail(Doom::Unreadable(why));
+        }
+        claim
+    }
+}
+
+impl Claim {
+    fn fill(&mut self, payload: Option<Payload>) -> Result<(), String> {
+        let Payload { job, content } =
+            payload.ok_or("its job is unreadable: the row is missing")?;
+        self.ticket.item.job = job;
+        let Content { request, input, history, checkpoint } = content?;
+        self.input = input.unwrap_or_else(|| request.clone());
+        self.request = request;
+        self.history = History::parse(&history)?;
+        self.checkpoint = checkpoint.map(StoredCheckpoint::parse).transpose()?;
+        Ok(())
+    }
+}

@@ -1,0 +1,247 @@
+//! What can be asked of the engine, and its answers.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{CheckpointInfo, HostId, ItemId, JobId, Output, State};
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Submit(Arc<NewJob>),
+    /// Ends the job and its unfinished items.
+    Cancel(JobId),
+    /// Reruns the job's failed items.
+    Retry(JobId),
+    /// Erases the job in any state.
+    Delete(JobId),
+    /// Erases the job if it ended at least this long ago.
+    Expire(JobId, Duration),
+    Pause(Arc<str>, bool),
+    /// Says that an item which was claimed ahead, or reserved, is running.
+    Start(Ticket),
+    /// Gives back an item that was never started.
+    Release(Ticket),
+    /// Shows a running item's progress and log.
+    Report(Ticket, Arc<Report>),
+    Checkpoint(Ticket, Arc<Checkpoint>),
+    Settle(Arc<Settlement>),
+    Recover(Recovery),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Answer {
+    Submitted(Submitted),
+    Cancelled(Cancelled),
+    Retried(Retried),
+    Settled(SettleResult),
+    /// How many items are queued again.
+    Recovered(u32),
+    /// To the other commands. False if the job is not there, or the ticket is no longer good.
+    Done(bool),
+    /// Another transaction has a lock that it needs. Ask again.
+    Busy,
+    /// It cannot share a commit with an earlier command for the same job. Ask again at once.
+    Later,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewJob {
+    pub pipeline: String,
+    pub stage: Arc<str>,
+    /// A JSON object.
+    pub request: Arc<str>,
+    /// These three hold at most 255 bytes each, and no NUL.
+    pub owner: Option<String>,
+    pub idempotency_key: Option<String>,
+    pub unique_value: Option<String>,
+    pub max_unfinished: u64,
+}
+
+/// Something that only one job of a pipeline can hold.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Guard {
+    pub kind: GuardKind,
+    pub pipeline: String,
+    pub value: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GuardKind {
+    /// Held for as long as the job is kept.
+    IdempotencyKey,
+    /// Held while the job is unfinished.
+    UniqueValue,
+}
+
+/// In the order of the checks: the key, the unique value, the room.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Submitted {
+    Accepted(JobId),
+    /// The same request, under the same key or unique value.
+    Repeated(JobId, State),
+    /// The key belongs to another request.
+    KeyReused(JobId),
+    /// An unfinished job with another request holds the unique value.
+    Conflict(JobId),
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cancelled {
+    /// Also when it already was.
+    Done,
+    /// It had succeeded or failed.
+    AlreadyEnded,
+    NotFound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retried {
+    Done,
+    /// It was cancelled, or has no failed item.
+    NothingFailed,
+    ArtifactsGone,
+    /// This unfinished job holds the unique value now.
+    Conflict(JobId),
+    NotFound,
+}
+
+/// The right to write an item. Every write checks it, so a holder that was cancelled or
+/// replaced commits nothing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ticket {
+    pub item: ItemId,
+    pub key: i64,
+    pub run: u64,
+}
+
+#[derive(Debug)]
+pub struct Report {
+    pub digest: Arc<str>,
+    /// In its stored form.
+    pub history: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint {
+    pub info: CheckpointInfo,
+    pub state: Vec<u8>,
+    /// How many emitted values of the previous checkpoint stay, ahead of `emitted`.
+    /// A checkpoint that was read from the store has 0 here and every value in `emitted`.
+    pub kept: u32,
+    pub emitted: Vec<String>,
+}
+
+/// The end of a claim.
+#[derive(Debug)]
+pub struct Settlement {
+    pub ticket: Ticket,
+    /// So that a child can be claimed in the commit that makes it, with nothing read.
+    pub request: Arc<str>,
+    pub report: Report,
+    pub next_step: NextStep,
+}
+
+#[derive(Debug)]
+pub enum NextStep {
+    /// Makes one item in each of `next` for each of `emitted`, and drops the checkpoint.
+    Succeed {
+        emitted: Vec<Arc<str>>,
+        next: Vec<Arc<str>>,
+        outputs: Vec<Output>,
+        publish: bool,
+        ttl: Duration,
+    },
+    /// Drops the checkpoint. A notice is made even in a job that is full.
+    Fail {
+        notice: Option<Notice>,
+    },
+    Requeue {
+        after: Duration,
+        keep_checkpoint: bool,
+    },
+}
+
+#[derive(Debug)]
+pub struct Notice {
+    pub stage: Arc<str>,
+    pub input: Arc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SettleResult {
+    Done,
+    /// The ticket is no longer good; nothing was written.
+    Lost,
+    /// The job would pass `MAX_ITEMS_PER_JOB`; nothing was written and the ticket is still good.
+    JobFull,
+}
+
+/// Queues again the items that a host took in these commits and still holds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recovery {
+    pub host: HostId,
+    pub serials: RangeInclusive<i64>,
+    pub crashed: bool,
+}
+
+impl Command {
+    /// The job that it needs locked whole, with all its unfinished items.
+    pub fn whole_job(&self) -> Option<JobId> {
+        match self {
+            Self::Cancel(id) | Self::Retry(id) | Self::Delete(id) | Self::Expire(id, _) => {
+                Some(*id)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn ticket(&self) -> Option<Ticket> {
+        match self {
+            Self::Start(ticket)
+            | Self::Release(ticket)
+            | Self::Report(ticket, _)
+            | Self::Checkpoint(ticket, _) => Some(*ticket),
+            Self::Settle(settlement) => Some(settlement.ticket),
+            _ => None,
+        }
+    }
+
+    /// Roughly how much it writes.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Submit(job) => job.request.len(),
+            Self::Report(_, report) => report.history.len(),
+            Self::Checkpoint(_, saved) => {
+                saved.state.len() + saved.emitted.iter().map(String::len).sum::<usize>()
+            }
+            Self::Settle(settlement) => {
+                settlement.report.history.len() + settlement.next_step.bytes()
+            }
+            _ => 0,
+        }
+    }
+}
+
+impl NextStep {
+    fn bytes(&self) -> usize {
+        /// What a row costs besides its input.
+        const ROW: usize = 256;
+        let Self::Succeed { emitted, next, .. } = self else { return 0 };
+        emitted.iter().map(|value| value.len() + (value.len() + ROW) * next.len()).sum()
+    }
+}
+
+impl NewJob {
+    /// In the order that they are checked.
+    pub fn guards(&self) -> impl Iterator<Item = Guard> {
+        let given = [
+            (GuardKind::IdempotencyKey, &self.idempotency_key),
+            (GuardKind::UniqueValue, &self.unique_value),
+        ];
+        given.into_iter().filter_map(|(kind, value)| {
+            Some(Guard { kind, value: value.clone()?, pipeline: self.pipeline.clone() })
+        })
+    }
+}

@@ -1,0 +1,167 @@
+//! What is done to whole jobs: cancel, retry, delete and expiry.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::ledger::{Ledger, Origin};
+use super::loaded::Busy;
+use super::submit::Gate;
+use super::{Answer, Cancelled, Command, JobId, JobRow, MAX_ITEMS_PER_JOB, Past, QueueRow};
+use super::{Retried, State, item_number, millis};
+
+pub(super) struct Controls {
+    seqs: BTreeMap<JobId, i64>,
+    pasts: BTreeMap<JobId, Past>,
+    /// A job takes one control in a commit, so that no row is written twice.
+    used: BTreeSet<JobId>,
+}
+
+impl Controls {
+    pub fn new(jobs: &[JobRow], pasts: BTreeMap<JobId, Past>) -> Self {
+        let seqs = jobs.iter().map(|job| (job.id, job.seq)).collect();
+        Self { seqs, pasts, used: BTreeSet::new() }
+    }
+
+    pub fn apply(
+        &mut self,
+        ledger: &mut Ledger<'_>,
+        gate: &mut Gate,
+        busy: &Busy,
+        id: JobId,
+        command: &Command,
+    ) -> Answer {
+        if busy.whole_jobs.contains(&id) {
+            return Answer::Busy;
+        } else if !self.used.insert(id) {
+            return Answer::Later;
+        }
+        let job = self.seqs.get(&id).and_then(|seq| ledger.job(*seq)).cloned();
+        let ended_by = |ttl| ledger.wall - millis(ttl);
+        match (command, job) {
+            (Command::Cancel(_), job) => {
+                Answer::Cancelled(job.map_or(Cancelled::NotFound, |job| cancel(ledger, &job)))
+            }
+            (Command::Retry(_), None) => Answer::Retried(Retried::NotFound),
+            (Command::Retry(_), Some(job)) => {
+                let past = self.pasts.remove(&id).unwrap_or_default();
+                if past.guard.as_ref().is_some_and(|(guard, _)| busy.guards.contains(guard)) {
+                    return Answer::Busy;
+                }
+                Answer::Retried(retry(ledger, gate, &job, past))
+            }
+            (Command::Expire(_, ttl), Some(job))
+                if job.finished_at.is_none_or(|at| at > ended_by(*ttl)) =>
+            {
+                Answer::Done(false)
+            }
+            (_, Some(job)) => {
+                cancel_items(ledger, job.seq);
+                ledger.erase_job(job.seq);
+                Answer::Done(true)
+            }
+            (_, None) => Answer::Done(false),
+        }
+    }
+}
+
+fn cancel(ledger: &mut Ledger<'_>, job: &JobRow) -> Cancelled {
+    match job.state {
+        State::Succeeded | State::Failed => return Cancelled::AlreadyEnded,
+        State::Cancelled => {}
+        State::Queued | State::Running => {
+            cancel_items(ledger, job.seq);
+            ledger.change_job(job.seq, |job| job.state = State::Cancelled);
+        }
+    }
+    Cancelled::Done
+}
+
+fn cancel_items(ledger: &mut Ledger<'_>, seq: i64) {
+    for key in Vec::from_iter(ledger.unfinished_of(seq).map(|row| row.key)) {
+        ledger.end_item(key, State::Cancelled, None);
+    }
+}
+
+fn retry(ledger: &mut Ledger<'_>, gate: &mut Gate, job: &JobRow, past: Past) -> Retried {
+    let plan = RetryPlan::new(ledger, job.seq, &past);
+    let holder = past.guard.as_ref().and_then(|(guard, _)| gate.holder(guard));
+    if job.state == State::Cancelled || plan.rerun.is_empty() {
+        return Retried::NothingFailed;
+    } else if !plan.rerun.is_disjoint(&plan.bereft) {
+        return Retried::ArtifactsGone;
+    } else if let Some(other) = holder.filter(|holder| *holder != job.id) {
+        return Retried::Conflict(other);
+    }
+
+    let outdated = |key: &i64| plan.outdated.contains(&item_number(*key));
+    for key in Vec::from_iter(ledger.unfinished_of(job.seq).map(|row| row.key).filter(outdated)) {
+        ledger.end_item(key, State::Cancelled, None);
+    }
+    for item in past.ended {
+        if outdated(&item.key) {
+            ledger.changes.voided.push(item.key);
+        } else if plan.rerun.contains(&item_number(item.key)) {
+            let row = QueueRow {
+                key: item.key,
+                parent: item.parent,
+                stage: item.stage,
+                is_notice: item.is_notice,
+                run: item.run,
+                crashes: item.crashes,
+                digest: item.digest,
+                ..QueueRow::default()
+            };
+            ledger.enqueue(row, Origin::Revived);
+        }
+    }
+    ledger.change_job(job.seq, |job| (job.state, job.has_failed) = (State::Queued, false));
+    gate.reopen(job.id, past.guard);
+    Retried::Done
+}
+
+/// What a retry does to a job's items, by number.
+#[derive(Default)]
+struct RetryPlan {
+    rerun: BTreeSet<u32>,
+    /// Unsent notices of the failures that the retry undoes.
+    outdated: BTreeSet<u32>,
+    /// Those with an ancestor whose artifacts are gone.
+    bereft: BTreeSet<u32>,
+}
+
+impl RetryPlan {
+    fn new(ledger: &Ledger<'_>, seq: i64, past: &Past) -> Self {
+        let ended = past.ended.iter().map(|it| (it.key, it.parent, it.is_notice, it.state));
+        let unfinished =
+            ledger.unfinished_of(seq).map(|it| (it.key, it.parent, it.is_notice, State::Queued));
+        let mut items = Vec::from_iter(ended.chain(unfinished));
+        items.sort_unstable_by_key(|(key, ..)| *key);
+
+        let mut plan = Self::default();
+        for (key, parent, is_notice, state) in items {
+            let number = item_number(key);
+            let parent_in = |set: &BTreeSet<u32>| parent.is_some_and(|it| set.contains(&it));
+            if parent_in(&past.expired) || parent_in(&plan.bereft) {
+                plan.bereft.insert(number);
+            }
+            let outdated = is_notice && (parent_in(&plan.rerun) || parent_in(&plan.outdated));
+            match state {
+                State::Succeeded | State::Cancelled => {}
+                _ if outdated => drop(plan.outdated.insert(number)),
+                State::Failed => drop(plan.rerun.insert(number)),
+                State::Queued | State::Running => {}
+            }
+        }
+        plan
+    }
+}
+
+/// The first few of these jobs, each given with its count of items, that one quick commit can erase.
+pub fn erasable_at_once(jobs: Vec<(JobId, u32)>) -> Vec<JobId> {
+    let mut items = 0;
+    let has_room = |(_, count): &(JobId, u32)| {
+        let before = items;
+        items += count;
+        before < MAX_ITEMS_PER_JOB
+    };
+    jobs.into_iter().take_while(has_room).map(|(job, _)| job).collect()
+}

@@ -1,0 +1,331 @@
+//! One host's side of the rules: what goes into its next commit, and which calls it starts.
+//!
+//! Times here are the host's own monotonic clock, counted from its start.
+
+mod floor;
+mod outbox;
+mod slots;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Answer, Batch, Cancelled, Claim, Command, CommitError, HostId, Outcome, Purpose};
+use super::{Recovery, Settlement, Ticket};
+use floor::Floor;
+use outbox::{Bundle, Letter, Outbox, Replies};
+use slots::{HELD_AT_MOST, Slots};
+pub use slots::{RunPermit, StageRules};
+
+/// Claiming ahead covers twice the time of a commit, and at least this.
+const SHORTEST_HORIZON: Duration = Duration::from_millis(4);
+
+/// `R` is the caller's handle for a command's answer.
+pub struct Coordinator<R> {
+    id: HostId,
+    serial: i64,
+    store_time: i64,
+    outbox: Outbox<R>,
+    stages: BTreeMap<Arc<str>, Slots>,
+    floor: Floor,
+    /// There is at most one.
+    flight: Option<Flight<R>>,
+    horizon: Duration,
+    /// A commit may have claimed items unheard, and the store has not answered since.
+    in_doubt: bool,
+}
+
+struct Flight<R> {
+    batch: Arc<Batch>,
+    letters: Vec<Letter<R>>,
+    since: Duration,
+}
+
+impl<R> Coordinator<R> {
+    pub fn new(id: HostId) -> Self {
+        Self {
+            id,
+            serial: 0,
+            store_time: 0,
+            outbox: Outbox::new(),
+            stages: BTreeMap::new(),
+            floor: Floor::Open,
+            flight: None,
+            horizon: SHORTEST_HORIZON,
+            in_doubt: false,
+        }
+    }
+
+    pub fn send(&mut self, command: Command, reply: R) {
+        self.outbox.push(command, Some(reply));
+    }
+
+    fn stage(&mut self, name: &Arc<str>) -> &mut Slots {
+        self.stages.entry(name.clone()).or_default()
+    }
+
+    /// None while the stage is not in the config.
+    pub fn configure(&mut self, stage: &Arc<str>, rules: Option<StageRules>) {
+        self.stage(stage).configure(rules);
+    }
+
+    /// Another host has left work there.
+    pub fn wake(&mut self, stage: &str) {
+        self.stages.get_mut(stage).into_iter().for_each(Slots::wake);
+    }
+
+    /// Everything that feeds the stage has stopped.
+    pub fn close(&mut self, stage: &Arc<str>) {
+        self.stage(stage).close();
+    }
+
+    /// The stage takes no new item.
+    pub fn stop(&mut self, stage: &Arc<str>) {
+        self.stage(stage).stop();
+    }
+
+    /// Stops every stage. Gives the command that frees what the host may still hold, if anything.
+    pub fn leave(&mut self) -> Option<Command> {
+        self.stages.values_mut().for_each(Slots::stop);
+        let is_idle = self.flight.is_none()
+            && self.outbox.is_empty()
+            && matches!(self.floor, Floor::Open)
+            && !self.stages.values().any(Slots::is_busy);
+        let all = Recovery { host: self.id, serials: 0..=i64::MAX, crashed: false };
+        (!is_idle).then_some(Command::Recover(all))
+    }
+
+    pub fn is_busy(&self, stage: &str) -> bool {
+        self.stages.get(stage).is_some_and(Slots::is_busy)
+            || self.floor.waiting().is_some_and(|claim| &*claim.stage == stage)
+    }
+
+    pub fn has_ended(&self, stage: &str, now: Duration) -> bool {
+        !self.is_busy(stage) && self.stages.get(stage).is_some_and(|slots| slots.has_ended(now))
+    }
+
+    /// Whether the running calls should save, because a suspect waits.
+    pub fn must_make_room(&self) -> bool {
+        matches!(self.floor, Floor::Reserved(..))
+    }
+
+    /// The stages that cannot claim, and why.
+    pub fn problems(&self) -> impl Iterator<Item = (&Arc<str>, &str)> {
+        self.stages.iter().filter_map(|(name, slots)| Some((name, slots.problem.as_deref()?)))
+    }
+
+    /// The claims to act on now. Ask after every commit.
+    pub fn starts(&mut self, now: Duration) -> Vec<(Claim, RunPermit)> {
+        self.do_chores(now);
+        let mut starts = Vec::new();
+        if let Floor::Granted(..) = self.floor
+            && let Floor::Granted(since, claim) = std::mem::replace(&mut self.floor, Floor::Open)
+        {
+            self.floor = Floor::Taken(claim.ticket);
+            starts.push(self.stage(&claim.stage.clone()).start(claim, since, now));
+        }
+        for slots in self.stages.values_mut() {
+            starts.extend(slots.starts(now));
+        }
+        starts
+    }
+
+    /// Frees the call's slot at once, so that the commit of its result can fill it again, and
+    /// gives the stage's claims that can start now. If the answer is an error or `JobFull`, the
+    /// caller sends another settlement. Once it has the last answer, it calls `settled`.
+    pub fn end_call(
+        &mut self,
+        permit: RunPermit,
+        result: Option<(Arc<Settlement>, R)>,
+        now: Duration,
+    ) -> Vec<(Claim, RunPermit)> {
+        if matches!(self.floor, Floor::Taken(ticket) if ticket == permit.ticket) {
+            self.open_floor();
+        }
+        let slots = self.stage(&permit.stage);
+        slots.end(&permit, now);
+        match result {
+            Some((settlement, reply)) => {
+                slots.unsettled += 1;
+                self.send(Command::Settle(settlement), reply);
+            }
+            None => self.outbox.push(Command::Release(permit.ticket), None),
+        }
+        let overdue = self.stage(&permit.stage).overdue(now);
+        self.give_back(overdue);
+        self.stage(&permit.stage).starts(now).collect()
+    }
+
+    pub fn settled(&mut self, stage: &Arc<str>) {
+        self.stage(stage).unsettled -= 1;
+    }
+
+    fn open_floor(&mut self) {
+        self.floor = Floor::Open;
+        self.stages.values_mut().for_each(Slots::wake);
+    }
+
+    fn give_back(&mut self, tickets: impl IntoIterator<Item = Ticket>) {
+        tickets.into_iter().for_each(|ticket| self.outbox.push(Command::Release(ticket), None));
+    }
+
+    /// Gives back the matching claims that have not started.
+    fn let_go(&mut self, matches: impl Fn(&Claim) -> bool) {
+        let mut tickets =
+            Vec::from_iter(self.stages.values_mut().flat_map(|it| it.let_go(&matches)));
+        if let Some(suspect) = self.floor.waiting().filter(|claim| matches(claim)) {
+            tickets.push(suspect.ticket);
+            self.open_floor();
+        }
+        self.give_back(tickets);
+    }
+
+    fn do_chores(&mut self, now: Duration) {
+        for slots in self.stages.values_mut() {
+            let overdue = slots.overdue(now).into_iter().map(Command::Release);
+            let commands = overdue.chain(slots.take_unmarked(now).map(Command::Start));
+            commands.for_each(|command| self.outbox.push(command, None));
+        }
+        let Some(suspect) = self.floor.waiting() else { return };
+        let ticket = suspect.ticket;
+        if !self.stages.get(&suspect.stage).is_some_and(Slots::takes_items) {
+            self.let_go(|claim| claim.ticket == ticket);
+        } else if self.must_make_room() && !self.stages.values().any(Slots::is_busy) {
+            self.floor.advance(ticket, Floor::Announced);
+            self.outbox.push(Command::Start(ticket), None);
+        }
+    }
+
+    fn horizon(&self) -> Option<Duration> {
+        matches!(self.floor, Floor::Open).then_some(self.horizon)
+    }
+
+    /// When to call `next_commit` again, if nothing happens before then.
+    pub fn next_wake(&self) -> Option<Duration> {
+        let wants = self.stages.values().filter(|_| !self.in_doubt);
+        let wants = wants.filter_map(|slots| slots.next_want(self.horizon()));
+        let chores = self.stages.values().filter_map(Slots::next_chore);
+        wants.chain(chores).chain(self.outbox.next_try()).min()
+    }
+
+    /// Tell `committed` how it went before asking for another.
+    pub fn next_commit(&mut self, now: Duration) -> Option<Arc<Batch>> {
+        self.do_chores(now);
+        let (horizon, in_doubt) = (self.horizon(), self.in_doubt);
+        let is_due = |it: &Slots| !in_doubt && it.next_want(horizon).is_some_and(|at| at <= now);
+        let (mut letters, mut patient, mut wants) = (Vec::new(), false, Vec::new());
+        if let Some(bundle) = self.outbox.take_apart(now) {
+            Bundle { letters, patient } = bundle;
+        } else if let Some((name, slots)) =
+            self.stages.iter_mut().find(|(_, slots)| slots.apart && is_due(slots))
+        {
+            wants.extend(slots.want(name, horizon, now));
+        } else {
+            letters = self.outbox.take(now);
+            if letters.is_empty() && !self.stages.values().any(is_due) {
+                return None;
+            }
+            let stages = self.stages.iter_mut().filter(|(_, slots)| !slots.apart && !in_doubt);
+            wants.extend(stages.filter_map(|(name, slots)| slots.want(name, horizon, now)));
+        }
+        self.serial += 1;
+        let batch = Arc::new(Batch {
+            host: self.id,
+            serial: self.serial,
+            not_before: self.store_time,
+            commands: letters.iter().map(|letter| letter.command.clone()).collect(),
+            wants,
+            patient,
+        });
+        self.flight = Some(Flight { batch: batch.clone(), letters, since: now });
+        Some(batch)
+    }
+
+    pub fn committed(&mut self, result: Result<Outcome, CommitError>, now: Duration) -> Replies<R> {
+        let Some(Flight { batch, letters, since }) = self.flight.take() else { return Vec::new() };
+        match result {
+            Ok(outcome) => {
+                self.horizon = ((now - since) * 2).clamp(SHORTEST_HORIZON, HELD_AT_MOST / 2);
+                if batch.patient && outcome.answers.contains(&Answer::Busy) {
+                    self.outbox.rest_from_patience(now);
+                }
+                self.take_in(&batch, letters, outcome, now)
+            }
+            Err(CommitError::Outage(cause)) => {
+                for want in &batch.wants {
+                    self.stage(&want.stage).want_failed(want, Some(&cause), now);
+                }
+                if !batch.wants.is_empty() {
+                    let serials = batch.serial..=batch.serial;
+                    let unheard = Recovery { host: self.id, serials, crashed: false };
+                    self.outbox.push(Command::Recover(unheard), None);
+                    self.in_doubt = true;
+                }
+                self.outbox.outage(letters, &cause, now)
+            }
+            Err(CommitError::Refused(cause)) => {
+                let at_fault = letters.is_empty() && batch.wants.len() == 1;
+                for want in &batch.wants {
+                    let slots = self.stage(&want.stage);
+                    slots.want_failed(want, at_fault.then_some(&cause), now);
+                    slots.apart = true;
+                }
+                self.in_doubt = false;
+                self.outbox.refused(letters, batch.wants.is_empty(), &cause, now)
+            }
+        }
+    }
+
+    fn take_in(
+        &mut self,
+        batch: &Batch,
+        letters: Vec<Letter<R>>,
+        outcome: Outcome,
+        now: Duration,
+    ) -> Replies<R> {
+        (self.store_time, self.in_doubt) = (outcome.now, false);
+        let mut replies = Vec::with_capacity(letters.len());
+        for (letter, answer) in letters.into_iter().zip(outcome.answers) {
+            if matches!(answer, Answer::Busy | Answer::Later) {
+                replies.extend(self.outbox.again(letter, answer, now));
+            } else {
+                self.heed(&letter.command, answer);
+                replies.extend(letter.reply.map(|reply| (reply, Ok(answer))));
+            }
+        }
+        batch.wants.iter().for_each(|want| self.stage(&want.stage).want_met(want));
+        for (name, outlook) in outcome.outlooks {
+            if outlook.paused {
+                self.let_go(|claim| claim.stage == name);
+            }
+            self.stages.get_mut(&name).into_iter().for_each(|slots| slots.expect(outlook, now));
+        }
+        for claim in outcome.claims {
+            if claim.purpose == Purpose::Alone {
+                self.let_go(|held| !matches!(held.purpose, Purpose::Fail(_)));
+                self.floor = Floor::Reserved(now, claim);
+            } else {
+                self.stage(&claim.stage.clone()).hold(claim, now);
+            }
+        }
+        replies
+    }
+
+    fn heed(&mut self, command: &Command, answer: Answer) {
+        match (command, answer) {
+            (Command::Cancel(job), Answer::Cancelled(Cancelled::Done))
+            | (Command::Delete(job), _) => self.let_go(|claim| claim.ticket.item.job == *job),
+            (Command::Pause(stage, true), _) => self.let_go(|claim| claim.stage == *stage),
+            (Command::Start(ticket), Answer::Done(true)) => {
+                self.floor.advance(*ticket, Floor::Granted);
+            }
+            (Command::Start(ticket), _) => self.let_go(|claim| claim.ticket == *ticket),
+            // A suspect that makes progress is cleared, and may share the host again.
+            (Command::Checkpoint(ticket, _), _) if matches!(self.floor, Floor::Taken(alone) if alone == *ticket) =>
+            {
+                self.open_floor();
+            }
+            _ => {}
+        }
+    }
+}

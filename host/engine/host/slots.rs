@@ -1,0 +1,269 @@
+//! One stage on one host: what it is running, what it has claimed, and when it should look for more.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::outbox::LONGEST_PAUSE;
+use crate::engine::{Claim, Outlook, Purpose, Ticket, Want};
+
+/// A stage claims ahead only while its calls are quicker than this on average.
+const QUICK: Duration = Duration::from_millis(5);
+/// Where that average starts, and the most that one call counts for.
+const SLOW: Duration = Duration::from_millis(40);
+/// A call with a larger input and request counts as slow, so that few are held in memory.
+const SMALL: usize = 64 << 10;
+const MAX_AHEAD: u32 = 256;
+/// An item that has not started by then is given back, for another host or for later.
+pub const HELD_AT_MOST: Duration = Duration::from_millis(50);
+/// An item that was claimed ahead is marked as started once it has run this long.
+pub const MARK_AFTER: Duration = Duration::from_millis(10);
+const MORE_OLD_AFTER: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StageRules {
+    pub concurrency: u32,
+    pub give_up_after: Duration,
+    pub digest: Arc<str>,
+}
+
+/// One unit of a stage's `concurrency`, until it is handed back.
+#[derive(Debug)]
+pub struct RunPermit {
+    pub stage: Arc<str>,
+    pub ticket: Ticket,
+    since: Duration,
+    /// None if no plugin is called.
+    is_small: Option<bool>,
+}
+
+#[derive(Default)]
+pub(super) struct Slots {
+    /// None while the stage is not in the config.
+    rules: Option<StageRules>,
+    /// Everything that feeds it has stopped, so it ends once nothing is ready.
+    closed: bool,
+    /// It takes no new item.
+    stopped: bool,
+    pub running: u32,
+    /// Calls that have ended, and whose results are not yet stored.
+    pub unsettled: u32,
+    /// Claimed and not started, each with the time of its claim.
+    held: VecDeque<(Duration, Claim)>,
+    /// Running, though the store shows them as queued.
+    unmarked: BTreeMap<i64, (Duration, Ticket)>,
+    /// When an item may next be ready.
+    look_at: Duration,
+    expire_at: Duration,
+    /// Whether the commit under way has its want.
+    pub asking: bool,
+    needs_slot: bool,
+    /// None until it has run a call.
+    mean_call: Option<Duration>,
+    /// Its want may be what a commit was refused for, so it gets one to itself.
+    pub apart: bool,
+    /// Why it cannot claim.
+    pub problem: Option<String>,
+    rest_until: Duration,
+}
+
+/// Polls back up wake-ups. They fall on whole seconds, so that all stages share one commit.
+fn next_poll(now: Duration) -> Duration {
+    Duration::from_secs(now.as_secs() + 1)
+}
+
+impl Slots {
+    pub fn configure(&mut self, rules: Option<StageRules>) {
+        if self.rules != rules {
+            self.wake();
+            self.rules = rules;
+        }
+        if self.rules.is_none() {
+            self.problem = None;
+        }
+    }
+
+    pub fn wake(&mut self) {
+        self.look_at = Duration::ZERO;
+    }
+
+    pub fn close(&mut self) {
+        self.closed = true;
+        self.wake();
+    }
+
+    pub fn stop(&mut self) {
+        (self.stopped, self.problem) = (true, None);
+    }
+
+    pub fn takes_items(&self) -> bool {
+        self.rules.is_some() && !self.stopped
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.running + self.unsettled > 0 || !self.held.is_empty()
+    }
+
+    /// A closed stage ends only after a look that finds nothing.
+    pub fn has_ended(&self, now: Duration) -> bool {
+        let found_nothing = self.rules.is_none() || (self.look_at > now && !self.asking);
+        !self.is_busy() && (self.stopped || (self.closed && found_nothing))
+    }
+
+    /// Its free slots, and how many more items it will start within `horizon`.
+    fn room(&self, rules: &StageRules, horizon: Duration) -> (u32, u32) {
+        let (slots, held) = (rules.concurrency, self.held.len() as u32);
+        let ahead = match self.mean_call {
+            Some(mean) if mean < QUICK && !self.needs_slot => {
+                let calls = horizon.div_duration_f32(mean.max(Duration::from_micros(1)));
+                MAX_AHEAD.min((calls * slots as f32) as u32)
+            }
+            _ => 0,
+        };
+        // Results that the store is slow to take must not pile up.
+        if self.unsettled > 2 * (slots + ahead) {
+            return (0, 0);
+        }
+        let free = slots.saturating_sub(self.running + held);
+        (free, ahead.saturating_sub(held))
+    }
+
+    /// When it next needs a commit. `horizon` is None while the host admits no ordinary work.
+    pub fn next_want(&self, horizon: Option<Duration>) -> Option<Duration> {
+        let rules = self.rules.as_ref().filter(|_| !self.stopped)?;
+        let has_room = horizon.is_some_and(|horizon| self.room(rules, horizon) != (0, 0));
+        let at = if has_room { self.look_at.min(self.expire_at) } else { self.expire_at };
+        Some(at.max(self.rest_until))
+    }
+
+    pub fn want(
+        &mut self,
+        stage: &Arc<str>,
+        horizon: Option<Duration>,
+        now: Duration,
+    ) -> Option<Want> {
+        let rules = self.rules.as_ref().filter(|_| !self.stopped && now >= self.rest_until)?;
+        let (slots, ahead) = horizon.map_or((0, 0), |horizon| self.room(rules, horizon));
+        let (look, expire) = (slots + ahead > 0 && self.look_at <= now, self.expire_at <= now);
+        if slots + ahead == 0 && !expire {
+            return None;
+        }
+        let (digest, give_up_after) = (rules.digest.clone(), rules.give_up_after);
+        self.asking = true;
+        if look {
+            self.look_at = next_poll(now);
+        }
+        if expire {
+            self.expire_at = next_poll(now);
+        }
+        Some(Want { stage: stage.clone(), digest, give_up_after, slots, ahead, look, expire })
+    }
+
+    pub fn want_met(&mut self, want: &Want) {
+        (self.asking, self.apart, self.problem) = (false, false, None);
+        self.needs_slot &= !want.look;
+    }
+
+    /// With no `problem`, it is not known to be at fault.
+    pub fn want_failed(&mut self, want: &Want, problem: Option<&str>, now: Duration) {
+        (self.asking, self.look_at) = (false, Duration::ZERO);
+        if want.expire {
+            self.expire_at = Duration::ZERO;
+        }
+        if let Some(problem) = problem {
+            self.problem = self.takes_items().then(|| problem.to_owned());
+            self.rest_until = now + LONGEST_PAUSE;
+        }
+    }
+
+    pub fn expect(&mut self, outlook: Outlook, now: Duration) {
+        if let Some(wait) = outlook.due_in {
+            self.look_at = self.look_at.min(now + wait);
+        }
+        if outlook.more_old {
+            self.expire_at = now + MORE_OLD_AFTER;
+        }
+        self.needs_slot |= outlook.needs_slot;
+    }
+
+    pub fn hold(&mut self, claim: Claim, now: Duration) {
+        match claim.purpose {
+            Purpose::Fail(_) => self.held.push_front((now, claim)),
+            _ => self.held.push_back((now, claim)),
+        }
+    }
+
+    /// Takes out the held items that match, to be given back.
+    pub fn let_go(&mut self, matches: impl Fn(&Claim) -> bool) -> Vec<Ticket> {
+        let mut tickets = Vec::new();
+        self.held.retain(|(_, claim)| {
+            tickets.extend(matches(claim).then_some(claim.ticket));
+            !matches(claim)
+        });
+        tickets
+    }
+
+    /// The held items that it cannot start, or has not started in time.
+    pub fn overdue(&mut self, now: Duration) -> Vec<Ticket> {
+        if !self.takes_items() {
+            return self.let_go(|_| true);
+        }
+        let mut tickets = Vec::new();
+        while let Some((_, claim)) = self.held.pop_front_if(|(at, _)| now >= *at + HELD_AT_MOST) {
+            tickets.push(claim.ticket);
+            (self.mean_call, self.look_at) = (Some(SLOW), Duration::ZERO);
+        }
+        tickets
+    }
+
+    pub fn starts(&mut self, now: Duration) -> impl Iterator<Item = (Claim, RunPermit)> {
+        std::iter::from_fn(move || self.next_start(now))
+    }
+
+    fn next_start(&mut self, now: Duration) -> Option<(Claim, RunPermit)> {
+        let has_slot = self.running < self.rules.as_ref()?.concurrency;
+        let can_start = |claim: &Claim| has_slot || matches!(claim.purpose, Purpose::Fail(_));
+        let (since, claim) = self.held.pop_front_if(|(_, claim)| can_start(claim))?;
+        if claim.purpose == Purpose::Ahead {
+            self.unmarked.insert(claim.ticket.key, (now, claim.ticket));
+        }
+        Some(self.start(claim, since, now))
+    }
+
+    pub fn start(
+        &mut self,
+        mut claim: Claim,
+        since: Duration,
+        now: Duration,
+    ) -> (Claim, RunPermit) {
+        claim.age += now - since;
+        claim.waited += now - since;
+        self.running += 1;
+        let is_call = !matches!(claim.purpose, Purpose::Fail(_));
+        let is_small = is_call.then_some(claim.input.len() + claim.request.len() <= SMALL);
+        let (stage, ticket) = (claim.stage.clone(), claim.ticket);
+        (claim, RunPermit { stage, ticket, since: now, is_small })
+    }
+
+    pub fn end(&mut self, permit: &RunPermit, now: Duration) {
+        self.running -= 1;
+        if self.unmarked.get(&permit.ticket.key).is_some_and(|(_, it)| *it == permit.ticket) {
+            self.unmarked.remove(&permit.ticket.key);
+        }
+        if let Some(is_small) = permit.is_small {
+            let took = if is_small { SLOW.min(now - permit.since) } else { SLOW };
+            self.mean_call = Some((self.mean_call.unwrap_or(SLOW) * 15 + took) / 16);
+        }
+    }
+
+    pub fn take_unmarked(&mut self, now: Duration) -> impl Iterator<Item = Ticket> {
+        let due = self.unmarked.extract_if(.., move |_, (since, _)| now >= *since + MARK_AFTER);
+        due.map(|(_, (_, ticket))| ticket)
+    }
+
+    /// When `overdue` or `take_unmarked` will next find something.
+    pub fn next_chore(&self) -> Option<Duration> {
+        let held = self.held.front().map(|(since, _)| *since + HELD_AT_MOST);
+        self.unmarked.values().map(|(since, _)| *since + MARK_AFTER).chain(held).min()
+    }
+}

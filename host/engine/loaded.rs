@@ -1,0 +1,119 @@
+//! What a store must lock and read for a batch, and what it found.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Batch, Command, Guard, HostId, ItemRow, JobId, JobRow, NextStep, QueueRow};
+use super::{Recovery, State, job_seq};
+
+/// Besides these, a store loads a `Window` for each of the batch's wants.
+#[derive(Default)]
+pub struct Needs<'a> {
+    /// How many jobs may be made.
+    pub submits: usize,
+    /// Load their holders.
+    pub guards: BTreeSet<Guard>,
+    /// Queue rows, by key.
+    pub items: Vec<i64>,
+    /// Job rows, by `seq`.
+    pub jobs: Vec<i64>,
+    /// These jobs' rows, and all their queue rows.
+    pub whole_jobs: BTreeSet<JobId>,
+    /// A `Past` for each of these, which are also among `whole_jobs`.
+    pub pasts: BTreeSet<JobId>,
+    /// The queue rows that each names.
+    pub recoveries: Vec<&'a Recovery>,
+}
+
+impl<'a> Needs<'a> {
+    pub fn of(batch: &'a Batch) -> Self {
+        let mut needs = Self::default();
+        for command in &batch.commands {
+            needs.items.extend(command.ticket().map(|ticket| ticket.key));
+            needs.whole_jobs.extend(command.whole_job());
+            match command {
+                Command::Submit(job) => {
+                    needs.submits += 1;
+                    needs.guards.extend(job.guards());
+                }
+                Command::Settle(end) if !matches!(end.next_step, NextStep::Requeue { .. }) => {
+                    needs.jobs.push(job_seq(end.ticket.key));
+                }
+                Command::Retry(id) => drop(needs.pasts.insert(*id)),
+                Command::Recover(recovery) => needs.recoveries.push(recovery),
+                _ => {}
+            }
+        }
+        for keys in [&mut needs.items, &mut needs.jobs] {
+            keys.sort_unstable();
+            keys.dedup();
+        }
+        needs
+    }
+}
+
+/// Every row here is locked until the commit. One that does not exist is simply absent, and one
+/// may be given twice.
+#[derive(Default)]
+pub struct Loaded {
+    /// The steady clock, which is at least the batch's `not_before`.
+    pub now: i64,
+    /// The wall clock, for the times that people see.
+    pub wall: i64,
+    /// False while the host's lease has run out.
+    pub may_claim: bool,
+    /// A `seq` and an id for each submit, in rising order.
+    pub new_jobs: Vec<(i64, JobId)>,
+    /// Needed only if there are submits.
+    pub unfinished_jobs: u64,
+    /// Needed only if there are wants.
+    pub paused: BTreeSet<Arc<str>>,
+    pub rivals: BTreeMap<Guard, Rival>,
+    pub jobs: Vec<JobRow>,
+    pub queue: Vec<QueueRow>,
+    pub pasts: BTreeMap<JobId, Past>,
+    /// One for each want, in order.
+    pub windows: Vec<Window>,
+    pub busy: Busy,
+}
+
+/// What another transaction has locked, and so was not loaded.
+#[derive(Default)]
+pub struct Busy {
+    pub guards: BTreeSet<Guard>,
+    pub items: BTreeSet<i64>,
+    pub jobs: BTreeSet<i64>,
+    pub whole_jobs: BTreeSet<JobId>,
+    /// Hosts that hold a locked row which a recovery names.
+    pub holders: BTreeSet<HostId>,
+}
+
+/// The job that holds a guard.
+pub struct Rival {
+    pub id: JobId,
+    /// `Running` if one of its items is.
+    pub state: State,
+    pub request: Arc<str>,
+}
+
+/// What a retry needs to know of a job.
+#[derive(Default)]
+pub struct Past {
+    pub ended: Vec<ItemRow>,
+    /// The numbers of its items whose artifacts are gone.
+    pub expired: BTreeSet<u32>,
+    /// Its unique value, with its request. The holder, if there is one, is in `Loaded::rivals`.
+    pub guard: Option<(Guard, Arc<str>)>,
+}
+
+/// The head of a stage's queue: rows that nobody holds.
+#[derive(Default)]
+pub struct Window {
+    /// Up to `Want::ready_rows` that are due and not suspects, by `due_at` and then key.
+    pub ready: Vec<QueueRow>,
+    /// If that is not zero: the first suspect in the same order, and the first `due_at` to come.
+    pub suspect: Option<QueueRow>,
+    pub next_due: Option<i64>,
+    /// If `Want::born_by` gives a time: up to `EXPIRY_BATCH` born by then, by `born_at` and key.
+    pub old: Vec<QueueRow>,
+}

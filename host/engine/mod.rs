@@ -1,0 +1,42 @@
+//! The rules: what a submit, a result or a control changes, and what runs next.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number. A store carries out a [`Batch`]
+//! by locking and loading its [`Needs`], calling [`plan`], and writing the [`Changes`]. A host
+//! feeds events to its [`Coordinator`], which says what to commit and what to start.
+
+mod claim;
+mod commands;
+mod commit;
+mod controls;
+mod exit;
+mod host;
+mod ids;
+mod ledger;
+mod loaded;
+mod records;
+mod results;
+mod resume;
+mod retry;
+mod rows;
+mod schedule;
+mod submit;
+mod time;
+
+pub use claim::{Claim, Content, Doom, Payload, Purpose, StoredCheckpoint};
+pub use commands::*;
+pub use commit::{Batch, CommitError, Outcome, plan};
+pub use controls::erasable_at_once;
+pub use exit::{CallEnd, GuestExit};
+pub use host::{Coordinator, RunPermit, StageRules};
+pub use ids::*;
+pub use ledger::{Changes, Counts, Ended};
+pub use loaded::{Loaded, Needs, Past, Rival, Window};
+pub use records::*;
+pub use resume::{Resume, Settings, resume};
+#[cfg(test)]
+pub use retry::MAX_HAND_OVER;
+pub use retry::{Judge, Saved};
+pub use rows::*;
+pub use schedule::{EXPIRY_BATCH, Outlook, Want};
+pub use submit::is_exact;
+pub use time::{duration, millis};

@@ -1,0 +1,239 @@
+//! The retry policy: what each way of ending a call means for the item.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use humantime::format_duration;
+
+use super::{CallEnd, CallOutcome, CallRecord, Claim, Doom, GuestExit, History, MAX_ITEMS_PER_JOB};
+use super::{NextStep, Notice, Report, SUSPECT_AFTER_CRASHES, Settlement};
+use crate::config::Stage;
+
+/// The inputs of all an item's children. They are one write, which every other result waits behind.
+pub const MAX_HAND_OVER: ByteSize = ByteSize::mib(64);
+/// Older calls drop out of an item's history.
+const KEPT_CALLS: usize = 50;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
+/// A plugin that suspends unasked waits at least this long, doubled for each time in a row
+/// that it wrote no checkpoint, so it cannot busy-loop.
+const SHORTEST_SUSPENSION: Duration = Duration::from_millis(25);
+const LONGEST_IDLE_SUSPENSION: Duration = Duration::from_secs(10);
+const WHILE_UNAVAILABLE: Duration = Duration::from_secs(1);
+
+/// How things stand with an item's checkpoint.
+#[derive(Clone, Copy, Default)]
+pub struct Saved {
+    /// Whether the stored checkpoint is one that this call neither resumed from nor replaced.
+    pub stale: bool,
+    /// This call's running time at its last checkpoint, if it wrote one.
+    pub at: Option<Duration>,
+    pub emitted: usize,
+}
+
+/// The facts of one call.
+pub struct Judge<'a> {
+    /// With the history that the call began with, and its latest progress and log.
+    pub claim: &'a Claim,
+    pub stage: &'a Stage,
+    pub artifact_ttl: Duration,
+    /// The plugin version that ran.
+    pub digest: Arc<str>,
+    /// On the wall clock.
+    pub started_ms: i64,
+    pub worked: Duration,
+    /// None if no plugin was called.
+    pub saved: Option<Saved>,
+    /// From 0 to 1, for jitter.
+    pub chance: f64,
+}
+
+/// The next step, and the outcome and error to record for the call.
+type Decision = (NextStep, CallOutcome, Option<String>);
+
+impl Judge<'_> {
+    /// Also gives the record of the call, which ends the settlement's history.
+    pub fn settle(&self, end: CallEnd) -> (Settlement, CallRecord) {
+        let Claim { ticket, request, history, waited, .. } = self.claim;
+        let (attempt, mut history) = (history.attempt(), history.clone());
+        let (next_step, outcome, error) = self.decide(end, &mut history);
+        let record = CallRecord {
+            attempt,
+            outcome,
+            error,
+            digest: self.digest.to_string(),
+            started_ms: self.started_ms,
+            waited_ms: waited.as_millis() as u64,
+            worked_ms: self.worked.as_millis() as u64,
+        };
+        history.calls.drain(..history.calls.len().saturating_sub(KEPT_CALLS - 1));
+        history.calls.push(record.clone());
+        let report = Report { digest: self.digest.clone(), history: history.stored() };
+        let request = request.clone();
+        (Settlement { ticket: *ticket, request, report, next_step }, record)
+    }
+
+    /// In place of a success that was answered with `JobFull`.
+    pub fn settle_full_job(&self) -> (Settlement, CallRecord) {
+        let message = format!("item limit: a job holds at most {MAX_ITEMS_PER_JOB} items");
+        self.settle(CallEnd::Returned(GuestExit::Limit(message)))
+    }
+
+    fn decide(&self, end: CallEnd, history: &mut History) -> Decision {
+        match end {
+            CallEnd::Returned(GuestExit::Done { emitted, .. }) if !self.can_hand_over(&emitted) => {
+                let message = format!(
+                    "hand-over limit: what an item emits, times its {} `next` stages, may be {MAX_HAND_OVER}",
+                    self.stage.next.len()
+                );
+                self.fail("limit", message, history)
+            }
+            CallEnd::Returned(GuestExit::Done { emitted, outputs }) => {
+                let next = self.stage.next.iter().map(|stage| stage.as_str().into()).collect();
+                let emitted = emitted.into_iter().map(Arc::from).collect();
+                let publish = self.stage.publish;
+                let step =
+                    NextStep::Succeed { emitted, next, outputs, publish, ttl: self.artifact_ttl };
+                (step, CallOutcome::Succeeded, None)
+            }
+            CallEnd::Returned(GuestExit::Suspended { resume_after }) => {
+                self.suspend(resume_after, history)
+            }
+            CallEnd::Returned(GuestExit::Transient { message, after }) => {
+                self.retry("exhausted", message, after, history)
+            }
+            CallEnd::Returned(GuestExit::Permanent(message)) => {
+                self.fail("permanent", message, history)
+            }
+            CallEnd::Returned(GuestExit::Limit(message)) => self.fail("limit", message, history),
+            CallEnd::Returned(GuestExit::Unavailable(why)) => {
+                (self.requeue(WHILE_UNAVAILABLE), CallOutcome::Interrupted, Some(why))
+            }
+            CallEnd::Returned(GuestExit::FilesGone) => {
+                history.worked_ms = 0;
+                let why = "the files of its checkpoint are gone, so it starts over".into();
+                let step = NextStep::Requeue { after: WHILE_UNAVAILABLE, keep_checkpoint: false };
+                (step, CallOutcome::Interrupted, Some(why))
+            }
+            CallEnd::Saved(after) => self.interrupt(CallOutcome::Saved, after, history),
+            CallEnd::Interrupted | CallEnd::Lost | CallEnd::Returned(GuestExit::Lost) => {
+                self.interrupt(CallOutcome::Interrupted, Duration::ZERO, history)
+            }
+            CallEnd::TimedOut => {
+                let message = format!(
+                    "timeout: it ran for more than {}",
+                    format_duration(self.stage.timeout)
+                );
+                self.retry("timeout", message, Duration::ZERO, history)
+            }
+            CallEnd::Doomed(Doom::Expired) => {
+                let age = format_duration(self.stage.give_up_after);
+                let last = history.error.as_ref().map(|error| format!("; its last error: {error}"));
+                let message = format!(
+                    "expired: unfinished after give_up_after ({age}){}",
+                    last.unwrap_or_default()
+                );
+                self.fail("expired", message, history)
+            }
+            CallEnd::Doomed(Doom::Crashed(crashes)) => {
+                let message = format!(
+                    "crashed: the host crashed {crashes} times in a row while it ran, \
+                     the last {SUSPECT_AFTER_CRASHES} with nothing else running"
+                );
+                self.fail("crashed", message, history)
+            }
+            CallEnd::Doomed(Doom::Unreadable(why)) => self.fail("unreadable", why, history),
+        }
+    }
+
+    fn can_hand_over(&self, emitted: &[String]) -> bool {
+        let bytes: u64 = emitted.iter().map(|value| value.len() as u64).sum();
+        bytes * self.stage.next.len() as u64 <= MAX_HAND_OVER.as_u64()
+    }
+
+    fn requeue(&self, after: Duration) -> NextStep {
+        NextStep::Requeue { after, keep_checkpoint: self.saved.is_none_or(|saved| !saved.stale) }
+    }
+
+    fn checkpointed(&self) -> Option<Duration> {
+        self.saved.and_then(|saved| saved.at)
+    }
+
+    fn interrupt(&self, outcome: CallOutcome, after: Duration, history: &mut History) -> Decision {
+        history.interruptions += 1;
+        // The rest will be done again, so it does not count toward the timeout.
+        history.worked_ms += self.checkpointed().unwrap_or_default().as_millis() as u64;
+        (self.requeue(after), outcome, None)
+    }
+
+    fn suspend(&self, asked: Duration, history: &mut History) -> Decision {
+        history.worked_ms += self.worked.as_millis() as u64;
+        history.idle_suspensions =
+            if self.checkpointed().is_some() { 0 } else { history.idle_suspensions + 1 };
+        let least =
+            doubled(SHORTEST_SUSPENSION, history.idle_suspensions).min(LONGEST_IDLE_SUSPENSION);
+        (self.requeue(asked.max(least)), CallOutcome::Suspended, None)
+    }
+
+    fn retry(
+        &self,
+        reason_if_last: &str,
+        message: String,
+        least: Duration,
+        history: &mut History,
+    ) -> Decision {
+        if history.attempt() >= self.stage.max_attempts {
+            return self.fail(reason_if_last, message, history);
+        }
+        let wait = backoff(self.stage.backoff, history.failures, self.chance).max(least);
+        history.failures += 1;
+        (history.worked_ms, history.idle_suspensions) = (0, 0);
+        history.error = Some(message.clone());
+        (self.requeue(wait), CallOutcome::Failed, Some(message))
+    }
+
+    fn fail(&self, reason: &str, message: String, history: &mut History) -> Decision {
+        let notice = self.stage.on_failure.as_deref().map(|stage| {
+            let data = serde_json::json!({
+                "item": self.claim.ticket.item.to_string(), "stage": self.claim.stage,
+                "reason": reason, "error": message,
+            });
+            let input = serde_json::json!({"event": "item.failed", "data": data}).to_string();
+            Notice { stage: stage.into(), input: input.into() }
+        });
+        history.failures += 1;
+        history.error = Some(message.clone());
+        (NextStep::Fail { notice }, CallOutcome::Failed, Some(message))
+    }
+}
+
+fn doubled(base: Duration, times: u32) -> Duration {
+    base.saturating_mul(2u32.saturating_pow(times))
+}
+
+/// Jitter keeps the items of one outage from all coming back at once.
+fn backoff(first: Duration, earlier_failures: u32, chance: f64) -> Duration {
+    let longest = LONGEST_BACKOFF.max(first);
+    let spread = 1.0 + chance / 4.0;
+    let wait = doubled(first, earlier_failures).min(longest).mul_f64(spread);
+    if wait <= longest { wait } else { longest.div_f64(spread).max(first) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_doubles_with_jitter_up_to_an_hour() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut backoff = |first, failures| backoff(first, failures, random.f64());
+        let second = Duration::from_secs(1);
+        for failures in 0..12 {
+            let (wait, least) = (backoff(second, failures), second * (1 << failures));
+            assert!(least <= wait && wait <= least * 5 / 4, "{failures}: {wait:?}");
+        }
+        for failures in [12, 31, 32, u32::MAX] {
+            assert!((second * 2880..=LONGEST_BACKOFF).contains(&backoff(second, failures)));
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The rows that the rules read and change. Requests, inputs, histories and checkpoints are not
+//! among their fields: those can be large, and no rule needs them.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{HostId, JobId};
+
+pub const MAX_ITEMS_PER_JOB: u32 = 10_000;
+/// An item that was running in this many crashes in a row is a suspect.
+pub const SUSPECT_AFTER_CRASHES: u32 = 3;
+
+/// An unfinished job is `running` while one of its items is, and `queued` otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl State {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobRow {
+    pub seq: i64,
+    pub id: JobId,
+    /// `Queued` until it ends: whether it is running shows in its items.
+    pub state: State,
+    /// On the wall clock.
+    pub finished_at: Option<i64>,
+    pub items: u32,
+    pub unfinished: u32,
+    pub has_failed: bool,
+    pub has_files: bool,
+}
+
+/// An unfinished item. Its times are on the steady clock.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct QueueRow {
+    pub key: i64,
+    pub parent: Option<u32>,
+    pub stage: Arc<str>,
+    /// Whether it carries its parent's `item.failed` notice.
+    pub is_notice: bool,
+    /// When it was made or retried by hand.
+    pub born_at: i64,
+    pub due_at: i64,
+    /// Rises with every claim, and is never reset.
+    pub run: u64,
+    pub hold: Option<Hold>,
+    pub crashes: u32,
+    /// Since it last wrote a checkpoint or was settled.
+    pub crashes_in_a_row: u32,
+    pub suspect: bool,
+    /// It may have been running in a crash that was not counted, so it is never claimed ahead.
+    pub wary: bool,
+    /// Rises with every change.
+    pub revision: i64,
+    /// The plugin version that it shows.
+    pub digest: Option<Arc<str>>,
+    /// The version that wrote its checkpoint, if it has one.
+    pub checkpoint_digest: Option<Arc<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Hold {
+    pub host: HostId,
+    /// The host's number for the commit that took it.
+    pub serial: i64,
+    /// Until then it shows as queued, and a crash does not count against it.
+    pub started: bool,
+}
+
+impl QueueRow {
+    pub fn is_running(&self) -> bool {
+        self.hold.is_some_and(|hold| hold.started)
+    }
+}
+
+/// An item that has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ItemRow {
+    pub key: i64,
+    pub parent: Option<u32>,
+    pub stage: Arc<str>,
+    pub state: State,
+    pub is_notice: bool,
+    pub run: u64,
+    pub crashes: u32,
+    pub digest: Option<Arc<str>>,
+}

@@ -1,0 +1,80 @@
+//! Whether a job is accepted: its key, its unique value, and the room.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::ledger::Ledger;
+use super::loaded::Busy;
+use super::{Answer, Guard, GuardKind, JobId, NewJob, Rival, State, Submitted};
+
+/// Knows who holds each guard, as the commit's earlier commands have left it.
+pub(super) struct Gate {
+    rivals: BTreeMap<Guard, Rival>,
+    unfinished_before: u64,
+    new_jobs: std::vec::IntoIter<(i64, JobId)>,
+}
+
+impl Gate {
+    pub fn new(rivals: BTreeMap<Guard, Rival>, unfinished: u64, new: Vec<(i64, JobId)>) -> Self {
+        Self { rivals, unfinished_before: unfinished, new_jobs: new.into_iter() }
+    }
+
+    pub fn submit<'a>(&mut self, ledger: &mut Ledger<'a>, busy: &Busy, job: &'a NewJob) -> Answer {
+        let guards = Vec::from_iter(job.guards());
+        if guards.iter().any(|guard| busy.guards.contains(guard)) {
+            return Answer::Busy;
+        }
+        if let Some((guard, rival)) = guards.iter().find_map(|it| self.rivals.get_key_value(it)) {
+            return Answer::Submitted(match guard.kind {
+                _ if same_request(&rival.request, &job.request) => {
+                    Submitted::Repeated(rival.id, rival.state)
+                }
+                GuardKind::IdempotencyKey => Submitted::KeyReused(rival.id),
+                GuardKind::UniqueValue => Submitted::Conflict(rival.id),
+            });
+        }
+        let made = ledger.changes.job_counts.unfinished;
+        if self.unfinished_before.saturating_add_signed(made) >= job.max_unfinished {
+            return Answer::Submitted(Submitted::Full);
+        }
+        let Some((seq, id)) = self.new_jobs.next() else { return Answer::Later };
+        ledger.add_job(seq, id, job);
+        for guard in guards {
+            self.rivals
+                .insert(guard, Rival { id, state: State::Queued, request: job.request.clone() });
+        }
+        Answer::Submitted(Submitted::Accepted(id))
+    }
+
+    pub fn holder(&self, guard: &Guard) -> Option<JobId> {
+        self.rivals.get(guard).map(|rival| rival.id)
+    }
+
+    /// For a job that is unfinished again. `guard` is its unique value, with its request.
+    pub fn reopen(&mut self, id: JobId, guard: Option<(Guard, std::sync::Arc<str>)>) {
+        let own = self.rivals.values_mut().filter(|it| it.id == id && it.state.has_ended());
+        own.for_each(|rival| rival.state = State::Queued);
+        if let Some((guard, request)) = guard {
+            self.rivals.entry(guard).or_insert(Rival { id, state: State::Queued, request });
+        }
+    }
+}
+
+/// Whether two requests are the same JSON, however they are spaced and ordered.
+fn same_request(a: &str, b: &str) -> bool {
+    let parse = |text| serde_json::from_str::<Value>(text).ok();
+    a == b || parse(a).is_some_and(|a| is_exact(&a) && Some(a) == parse(b))
+}
+
+/// False if it holds a number so long that parsing may have dropped whole digits.
+pub fn is_exact(value: &Value) -> bool {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            number.as_f64().is_some_and(|it| it.abs() < 2f64.powi(f64::MANTISSA_DIGITS as i32))
+        }
+        Value::Array(values) => values.iter().all(is_exact),
+        Value::Object(fields) => fields.values().all(is_exact),
+        _ => true,
+    }
+}

@@ -1,0 +1,89 @@
+//! The one door for new jobs, whatever way they come in.
+
+mod refusal;
+mod request;
+
+use std::sync::Arc;
+
+use anyhow::anyhow;
+
+pub use refusal::Refusal;
+pub(super) use request::is_storable;
+
+use super::Host;
+use crate::config::{Config, Pipeline};
+use crate::engine::{Answer, Command, JobId, NewJob, State, Submitted};
+
+#[derive(Clone)]
+pub struct Intake(pub(super) Arc<Host>);
+
+/// A job as its sender gave it, with nothing checked.
+pub struct Submission<'a> {
+    pub pipeline: String,
+    pub body: &'a [u8],
+    pub idempotency_key: Option<&'a [u8]>,
+}
+
+pub struct Admitted {
+    pub id: JobId,
+    pub state: State,
+    /// False if the same request made the job earlier.
+    pub is_new: bool,
+}
+
+impl Intake {
+    /// Returns once the job is on disk.
+    pub async fn submit(&self, submission: Submission<'_>) -> Result<Admitted, Refusal> {
+        let (host, config) = (&self.0, self.0.config());
+        let (job, pipeline) = check(submission, &config)?;
+        // The first stage stays open for as long as this is held.
+        let _inside = host.door.enter().ok_or(Refusal::Stopping)?;
+        check_storage(host)?;
+        let answer = host.committer.send(Command::Submit(Arc::new(job))).await;
+        match answer.map_err(Refusal::Store)? {
+            Answer::Submitted(Submitted::Accepted(id)) => {
+                Ok(Admitted { id, state: State::Queued, is_new: true })
+            }
+            Answer::Submitted(Submitted::Repeated(id, state)) => {
+                Ok(Admitted { id, state, is_new: false })
+            }
+            Answer::Submitted(Submitted::KeyReused(job)) => Err(Refusal::KeyReused(job)),
+            Answer::Submitted(Submitted::Conflict(job)) => {
+                Err(Refusal::Conflict { job, at: pipeline.unique_by.clone().unwrap_or_default() })
+            }
+            Answer::Submitted(Submitted::Full) => Err(Refusal::Full(config.max_unfinished_jobs)),
+            other => Err(Refusal::Store(anyhow!("it answered a submit with {other:?}"))),
+        }
+    }
+}
+
+/// The parsed request, which can be thirty times the size of its text, does not outlive this.
+fn check<'a>(given: Submission<'_>, config: &'a Config) -> Result<(NewJob, &'a Pipeline), Refusal> {
+    let idempotency_key = given.idempotency_key.map(request::idempotency_key).transpose()?;
+    let Some(pipeline) = config.pipelines.get(&given.pipeline) else {
+        let known = config.pipelines.keys().cloned().collect();
+        return Err(Refusal::NoPipeline { name: given.pipeline, known });
+    };
+    let (text, value) = request::parse(given.body)?;
+    let job = NewJob {
+        pipeline: given.pipeline,
+        stage: pipeline.start.as_str().into(),
+        request: text.into(),
+        owner: pipeline.owner_by.as_ref().map_or(Ok(None), |at| request::owner(&value, at))?,
+        idempotency_key,
+        unique_value: pipeline
+            .unique_by
+            .as_ref()
+            .map(|at| request::unique(&value, at))
+            .transpose()?,
+        max_unfinished: config.max_unfinished_jobs,
+    };
+    Ok((job, pipeline))
+}
+
+pub(super) fn check_storage(host: &Host) -> Result<(), Refusal> {
+    if host.artifacts.is_down() {
+        return Err(Refusal::Store(anyhow!("the bucket is unavailable")));
+    }
+    if host.artifacts.space().is_low() { Err(Refusal::LowSpace) } else { Ok(()) }
+}

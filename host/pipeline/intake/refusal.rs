@@ -1,0 +1,57 @@
+//! Why a job is not taken, in words for its sender.
+
+use std::fmt;
+
+use crate::engine::JobId;
+
+#[derive(Debug)]
+pub enum Refusal {
+    // The host takes no job just now.
+    Stopping,
+    LowSpace,
+    Store(anyhow::Error),
+    /// This stage cannot claim. Only a check of readiness says so: jobs are still taken.
+    Stuck(String),
+    /// It has `max_unfinished_jobs`.
+    Full(u64),
+
+    // It will never take this one.
+    NoPipeline {
+        name: String,
+        known: Vec<String>,
+    },
+    Malformed(String),
+    /// A value that the pipeline names is missing, or of no use.
+    Unusable(String),
+
+    // Another job is in the way.
+    KeyReused(JobId),
+    Conflict {
+        job: JobId,
+        at: String,
+    },
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stopping => write!(f, "the host is stopping"),
+            Self::LowSpace => write!(f, "free disk space is below min_free_space"),
+            Self::Store(error) => write!(f, "the store is unavailable: {error:#}"),
+            Self::Stuck(stage) => {
+                write!(f, "stage {stage} cannot claim its items; /api/v1/stats has the cause")
+            }
+            Self::Full(most) => write!(f, "max_unfinished_jobs ({most}) is reached"),
+            Self::NoPipeline { name, known } => {
+                write!(f, "there is no pipeline {name:?}; this host has: {}", known.join(", "))
+            }
+            Self::Malformed(why) | Self::Unusable(why) => f.write_str(why),
+            Self::KeyReused(job) => {
+                write!(f, "this Idempotency-Key made job {job}, from another body")
+            }
+            Self::Conflict { job, at } => {
+                write!(f, "job {job} is unfinished and has the same value at {at}")
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! One stage on this host, and its part in the stop.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+
+use super::Host;
+use super::metrics::StageMetrics;
+use super::setup::StageSetup;
+use crate::engine::StageRules;
+use crate::plugin::Plugin;
+use crate::shutdown::StageControl;
+
+pub struct StageRunner {
+    pub host: Arc<Host>,
+    pub name: Arc<str>,
+    pub control: StageControl,
+    pub metrics: StageMetrics,
+}
+
+impl StageRunner {
+    pub fn new(host: Arc<Host>, name: &str) -> Self {
+        let metrics = host.metrics.stage(name);
+        Self { host, name: name.into(), control: StageControl::default(), metrics }
+    }
+
+    /// None while the stage is not in the config.
+    pub fn setup(&self) -> Option<Arc<StageSetup>> {
+        self.host.setup.borrow().stages.get(&*self.name).cloned()
+    }
+
+    /// A config is in force only once its plugins are loaded, and a loaded one is never dropped.
+    pub fn setup_and_plugin(&self) -> Option<(Arc<StageSetup>, Arc<Plugin>)> {
+        let setup = self.setup()?;
+        let plugin = self.host.plugins.current(&setup.config.plugin)?;
+        Some((setup, plugin))
+    }
+
+    pub fn rules(&self) -> Option<StageRules> {
+        let (setup, plugin) = self.setup_and_plugin()?;
+        Some(StageRules {
+            concurrency: setup.config.concurrency,
+            give_up_after: setup.config.give_up_after,
+            digest: plugin.digest.clone(),
+        })
+    }
+
+    /// Passes the stop's orders on, and reports the stage's end. `stepped` is notified whenever the
+    /// coordinator's state may have changed.
+    pub async fn follow_stop(&self, stepped: &Notify) {
+        let (control, committer) = (&self.control, &self.host.committer);
+        let _ended = control.ended.drop_guard_ref();
+        let drain = async {
+            control.closed.cancelled().await;
+            committer.tell(|coordinator, _| coordinator.close(&self.name));
+            self.end(stepped).await;
+        };
+        control.no_new_items.run_until_cancelled(drain).await;
+        committer.tell(|coordinator, _| coordinator.stop(&self.name));
+        self.end(stepped).await;
+    }
+
+    async fn end(&self, stepped: &Notify) {
+        loop {
+            let mut step = pin!(stepped.notified());
+            step.as_mut().enable();
+            if self.host.committer.with(|coordinator, now| coordinator.has_ended(&self.name, now)) {
+                return;
+            }
+            step.await;
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The host's one loop of work: commit, start what was claimed, and commit again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tracing::{info, warn};
+
+use super::requests::Requests;
+use super::runner::StageRunner;
+use super::{Host, item};
+use crate::config::Graph;
+use crate::engine::{Answer, Batch, Claim, Command, RunPermit, ShutdownReport};
+use crate::shutdown::{Cause, Stop};
+
+pub struct Stages {
+    host: Arc<Host>,
+    /// One for each stage that has been in the config since the start.
+    runners: Mutex<BTreeMap<Arc<str>, Arc<StageRunner>>>,
+    stepped: Notify,
+}
+
+impl Stages {
+    pub fn start(host: Arc<Host>) -> Arc<Self> {
+        let stages = Arc::new(Self { host, runners: Mutex::default(), stepped: Notify::new() });
+        stages.add_new();
+        let (link, work, watch) = (&stages.host.link, stages.clone(), stages.host.clone());
+        tokio::spawn(link.vital(work.work()));
+        tokio::spawn(link.vital(async move { watch.calls.watch(&*watch.store).await }));
+        stages
+    }
+
+    fn add_new(self: &Arc<Self>) {
+        let mut runners = self.runners.lock();
+        for name in self.host.config().stages.keys() {
+            if !runners.contains_key(name.as_str()) {
+                let (all, runner) =
+                    (self.clone(), Arc::new(StageRunner::new(self.host.clone(), name)));
+                runners.insert(runner.name.clone(), runner.clone());
+                tokio::spawn(
+                    self.host.link.vital(async move { runner.follow_stop(&all.stepped).await }),
+                );
+            }
+        }
+    }
+
+    async fn work(self: Arc<Self>) {
+        let (host, mut reloads) = (&self.host, self.host.setup.subscribe());
+        let (mut requests, mut problems) = (Requests::default(), BTreeMap::new());
+        loop {
+            self.brief_coordinator();
+            let batch = host.committer.with(|coordinator, now| coordinator.next_commit(now));
+            if let Some(batch) = batch {
+                self.commit(batch, &mut requests).await;
+                problems = log_changes(&problems, host.committer.problems());
+                self.stepped.notify_waiters();
+                continue;
+            }
+            self.stepped.notify_waiters();
+            tokio::select! {
+                biased;
+                () = host.committer.rest() => {}
+                () = host.link.news() => {}
+                _ = reloads.changed() => {}
+            }
+        }
+    }
+
+    /// Tells it of reloads, plugin swaps and other hosts.
+    fn brief_coordinator(self: &Arc<Self>) {
+        self.add_new();
+        let (news, runners) = (self.host.link.take_news(), self.runners.lock());
+        self.host.committer.with(|coordinator, _| {
+            runners.iter().for_each(|(name, runner)| coordinator.configure(name, runner.rules()));
+            news.woken.iter().for_each(|stage| coordinator.wake(stage));
+        });
+        for recovery in news.lost {
+            // If it fails, the store names that host again.
+            let answer = self.host.committer.send(Command::Recover(recovery));
+            tokio::spawn(async {
+                if let Ok(Answer::Recovered(items @ 1..)) = answer.await {
+                    warn!(items, "items whose holder was lost are queued again");
+                }
+            });
+        }
+    }
+
+    async fn commit(&self, batch: Arc<Batch>, requests: &mut Requests) {
+        let mut result = self.host.store.commit(batch).await;
+        if let Ok(outcome) = &mut result {
+            requests.share(&mut outcome.claims);
+        }
+        let (replies, starts) = self
+            .host
+            .committer
+            .with(|coordinator, now| (coordinator.committed(result, now), coordinator.starts(now)));
+        self.launch(starts);
+        for (reply, answer) in replies {
+            let _ = reply.send(answer);
+        }
+    }
+
+    fn launch(&self, starts: Vec<(Claim, RunPermit)>) {
+        let runners = self.runners.lock();
+        for (claim, permit) in starts {
+            if let Some(runner) = runners.get(&claim.stage) {
+                item::start(runner, claim, permit);
+            }
+        }
+    }
+
+    /// The ordered stop. It waits for the stages in the config, and for removed ones that are still
+    /// running items.
+    pub async fn stop(
+        self: &Arc<Self>,
+        cause: Cause,
+        close_api: impl Future<Output = ()>,
+    ) -> Result<()> {
+        self.add_new();
+        let (host, runners) = (&self.host, self.runners.lock().clone());
+        let mut graph = host.config().stages.clone();
+        for name in runners.keys().filter(|name| host.committer.with(|it, _| it.is_busy(name))) {
+            graph.entry(name.to_string()).or_default();
+        }
+        let runners = runners.iter().filter(|(name, _)| graph.contains_key(&***name));
+        let stop = Stop {
+            cause,
+            host: host.name().into(),
+            door: &host.door,
+            graph: Graph::new(&graph),
+            stages: runners.map(|(name, runner)| (&**name, &runner.control)).collect(),
+            is_shared: host.store.is_shared(),
+        };
+        stop.run(close_api, async |report| self.close_store(report).await).await
+    }
+
+    /// Whatever the host still holds goes back to its queue first, with no crash counted.
+    async fn close_store(&self, report: ShutdownReport) -> Result<()> {
+        if let Some(release) = self.host.committer.tell(|coordinator, _| coordinator.leave()) {
+            self.host.committer.send(release).await?;
+        }
+        self.host.store.close(Some(report)).await
+    }
+}
+
+fn log_changes(
+    before: &BTreeMap<String, String>,
+    problems: BTreeMap<String, String>,
+) -> BTreeMap<String, String> {
+    for (stage, why) in problems.iter().filter(|(stage, _)| !before.contains_key(*stage)) {
+        warn!(%stage, "cannot claim its items yet: {why}");
+    }
+    for stage in before.keys().filter(|stage| !problems.contains_key(*stage)) {
+        info!(%stage, "no longer waiting for the store");
+    }
+    problems
+}

@@ -1,0 +1,115 @@
+//! A simulated host: the real coordinator, with plain values in place of tasks and plugins.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::calls::Call;
+use crate::config::Stage;
+use crate::engine::*;
+
+/// In the order of the stop.
+pub const STAGES: [&str; 3] = ["a", "b", "c"];
+
+/// Who waits for an answer.
+#[derive(Clone, Debug)]
+pub enum Asker {
+    Client(Command),
+    Call(u64),
+    Leaving,
+    Nobody,
+}
+
+pub struct Host {
+    pub id: HostId,
+    pub coordinator: Coordinator<Asker>,
+    pub config: BTreeMap<Arc<str>, Stage>,
+    pub flight: Option<Flight>,
+    pub calls: BTreeMap<u64, Call>,
+    pub frozen: bool,
+    pub stop: Option<Stop>,
+    /// The stages that take no new item.
+    pub stopped: BTreeSet<Arc<str>>,
+    /// The pauses and cancels that it has answered.
+    pub paused: BTreeSet<Arc<str>>,
+    pub revoked: BTreeSet<JobId>,
+    pub store_time: i64,
+    /// Commands sent for a client and not yet answered.
+    pub owed: u32,
+}
+
+pub struct Flight {
+    pub batch: Arc<Batch>,
+    pub since: Duration,
+    /// Once the store has seen it.
+    pub result: Option<Result<Outcome, CommitError>>,
+}
+
+pub struct Stop {
+    /// How many stages have ended.
+    pub ended: usize,
+    /// When the stage that is closed now must save.
+    pub deadline: Duration,
+    pub leaving: bool,
+}
+
+impl Host {
+    pub fn new(id: HostId, random: &mut Rng) -> Self {
+        let mut host = Self {
+            id,
+            coordinator: Coordinator::new(id),
+            config: BTreeMap::new(),
+            flight: None,
+            calls: BTreeMap::new(),
+            frozen: false,
+            stop: None,
+            stopped: BTreeSet::new(),
+            paused: BTreeSet::new(),
+            revoked: BTreeSet::new(),
+            store_time: 0,
+            owed: 0,
+        };
+        host.reload(random, false);
+        host
+    }
+
+    /// With `odd`, a stage may be missing or give up early.
+    pub fn reload(&mut self, random: &mut Rng, odd: bool) {
+        let digest = Arc::<str>::from(format!("v{}", random.u8(..3)));
+        for (place, name) in STAGES.into_iter().enumerate() {
+            let later = STAGES[place + 1..].iter().map(|name| name.to_string());
+            let soon = Duration::from_millis(random.u64(50..2000));
+            let stage = Stage {
+                next: later.clone().take(random.usize(1..3)).collect(),
+                on_failure: later.take(random.usize(..3)).last(),
+                concurrency: random.u32(1..5),
+                max_attempts: random.u32(1..4),
+                backoff: Duration::from_millis(random.u64(1..200)),
+                give_up_after: if odd && random.u8(..5) == 0 {
+                    soon
+                } else {
+                    Stage::default().give_up_after
+                },
+                ..Stage::default()
+            };
+            let (name, is_gone) = (Arc::from(name), odd && random.u8(..12) == 0);
+            let Stage { concurrency, give_up_after, .. } = stage;
+            let rules = StageRules { concurrency, give_up_after, digest: digest.clone() };
+            self.coordinator.configure(&name, (!is_gone).then_some(rules));
+            self.config.remove(&name);
+            self.config.extend((!is_gone).then_some((name, stage)));
+        }
+    }
+
+    pub fn stop_stage(&mut self, name: &str) {
+        self.coordinator.stop(&name.into());
+        self.stopped.insert(name.into());
+    }
+
+    /// The plugins that are running now.
+    pub fn running(&self) -> impl Iterator<Item = &Call> {
+        self.calls.values().filter(|call| call.is_running())
+    }
+}

@@ -1,0 +1,234 @@
+//! A store in memory. Like the real ones it holds rows and counters, and no rule.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use crate::engine::*;
+
+/// A transaction of some other program's.
+#[derive(Clone, Copy)]
+pub struct Lock {
+    pub job: JobId,
+    /// Whether it has the job's queue rows too.
+    pub items: bool,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    pub jobs: BTreeMap<i64, (JobRow, NewJob)>,
+    pub queue: BTreeMap<i64, QueueRow>,
+    pub ended: BTreeMap<i64, ItemRow>,
+    pub bodies: BTreeMap<i64, Body>,
+    pub job_counts: Counts,
+    pub item_counts: BTreeMap<Arc<str>, Counts>,
+    paused: BTreeSet<Arc<str>>,
+    last_seq: i64,
+}
+
+#[derive(Default)]
+pub struct Body {
+    input: Arc<str>,
+    pub history: String,
+    checkpoint: Option<StoredCheckpoint>,
+}
+
+fn add(to: &mut Counts, more: &Counts) {
+    to.unfinished += more.unfinished;
+    to.succeeded += more.succeeded;
+    to.failed += more.failed;
+    to.cancelled += more.cancelled;
+}
+
+impl Memory {
+    pub fn commit(&mut self, batch: &Batch, lock: Option<Lock>) -> Outcome {
+        let plan = plan(batch, self.load(batch, lock));
+        self.write(&plan.changes);
+        let payloads = plan.payloads_needed().into_iter().map(|key| (key, self.payload(key)));
+        plan.finish(payloads.collect())
+    }
+
+    pub fn queue_of(&self, seq: i64) -> impl Iterator<Item = &QueueRow> {
+        self.queue.range(item_range(seq).0..=item_range(seq).1).map(|(_, row)| row)
+    }
+
+    pub fn ended_of(&self, seq: i64) -> impl Iterator<Item = &ItemRow> {
+        self.ended.range(item_range(seq).0..=item_range(seq).1).map(|(_, row)| row)
+    }
+
+    fn find(&self, id: JobId) -> Option<&(JobRow, NewJob)> {
+        self.jobs.values().find(|(row, _)| row.id == id)
+    }
+
+    fn load(&self, batch: &Batch, lock: Option<Lock>) -> Loaded {
+        let (needs, now) = (Needs::of(batch), batch.not_before);
+        let locked_job = lock.and_then(|lock| self.find(lock.job)).map(|(row, _)| row.seq);
+        let locked = |key: i64| Some(job_seq(key)) == locked_job && lock.is_some_and(|it| it.items);
+        let seqs = (self.last_seq + 1..).take(needs.submits);
+        let mut loaded = Loaded {
+            now,
+            may_claim: true,
+            new_jobs: seqs.map(|seq| (seq, Uuid::from_u128(seq as u128))).collect(),
+            unfinished_jobs: self.job_counts.unfinished as u64,
+            paused: self.paused.clone(),
+            ..Loaded::default()
+        };
+        for row in needs.items.iter().filter_map(|key| self.queue.get(key)) {
+            match locked(row.key) {
+                true => drop(loaded.busy.items.insert(row.key)),
+                false => loaded.queue.push(row.clone()),
+            }
+        }
+        for (row, _) in needs.jobs.iter().filter_map(|seq| self.jobs.get(seq)) {
+            match Some(row.seq) == locked_job {
+                true => drop(loaded.busy.jobs.insert(row.seq)),
+                false => loaded.jobs.push(row.clone()),
+            }
+        }
+        let mut guards = needs.guards;
+        for (row, job) in needs.whole_jobs.iter().filter_map(|id| self.find(*id)) {
+            if Some(row.seq) == locked_job {
+                loaded.busy.whole_jobs.insert(row.id);
+                continue;
+            }
+            loaded.jobs.push(row.clone());
+            loaded.queue.extend(self.queue_of(row.seq).cloned());
+            if needs.pasts.contains(&row.id) {
+                let guard = job.guards().find(|guard| guard.kind == GuardKind::UniqueValue);
+                guards.extend(guard.clone());
+                let ended = self.ended_of(row.seq).cloned().collect();
+                let guard = guard.map(|guard| (guard, job.request.clone()));
+                loaded.pasts.insert(row.id, Past { ended, expired: BTreeSet::new(), guard });
+            }
+        }
+        loaded.rivals = guards.into_iter().filter_map(|guard| self.rival(guard)).collect();
+        for recovery in needs.recoveries {
+            for row in self.queue.values().filter(|row| recovery.names(row)) {
+                match locked(row.key) {
+                    true => drop(loaded.busy.holders.insert(recovery.host)),
+                    false => loaded.queue.push(row.clone()),
+                }
+            }
+        }
+        loaded.windows = batch.wants.iter().map(|want| self.window(want, now, locked)).collect();
+        loaded
+    }
+
+    fn rival(&self, guard: Guard) -> Option<(Guard, Rival)> {
+        let holds = |(row, job): &&(JobRow, NewJob)| {
+            let held = match guard.kind {
+                GuardKind::IdempotencyKey => job.idempotency_key.as_ref(),
+                GuardKind::UniqueValue => {
+                    job.unique_value.as_ref().filter(|_| !row.state.has_ended())
+                }
+            };
+            held == Some(&guard.value) && job.pipeline == guard.pipeline
+        };
+        let (row, job) = self.jobs.values().find(holds)?;
+        let state = if self.queue_of(row.seq).any(QueueRow::is_running) {
+            State::Running
+        } else {
+            row.state
+        };
+        Some((guard, Rival { id: row.id, state, request: job.request.clone() }))
+    }
+
+    fn window(&self, want: &Want, now: i64, locked: impl Fn(i64) -> bool) -> Window {
+        let mut window = Window::default();
+        let free = |row: &&QueueRow| row.stage == want.stage && row.hold.is_none();
+        let mut rows = Vec::from_iter(self.queue.values().filter(free));
+        let first = |rows: &[&QueueRow], count: u32, fits: &dyn Fn(&QueueRow) -> bool| {
+            let rows = rows.iter().filter(|row| fits(row) && !locked(row.key));
+            Vec::from_iter(rows.take(count as usize).map(|row| (*row).clone()))
+        };
+        if want.ready_rows() > 0 {
+            rows.sort_by_key(|row| (row.due_at, row.key));
+            window.ready =
+                first(&rows, want.ready_rows(), &|row| !row.suspect && row.due_at <= now);
+            window.suspect = first(&rows, 1, &|row| row.suspect).pop();
+            window.next_due =
+                rows.iter().filter(|row| !row.suspect).map(|row| row.due_at).find(|at| *at > now);
+        }
+        if let Some(born_by) = want.born_by(now) {
+            rows.sort_by_key(|row| (row.born_at, row.key));
+            window.old = first(&rows, EXPIRY_BATCH, &|row| row.born_at <= born_by);
+        }
+        window
+    }
+
+    fn body(&mut self, key: i64) -> &mut Body {
+        self.bodies.get_mut(&key).expect("a write names an item that is not stored")
+    }
+
+    fn write(&mut self, changes: &Changes<'_>) {
+        for (stage, paused) in &changes.pauses {
+            match paused {
+                true => self.paused.insert((*stage).into()),
+                false => self.paused.remove(*stage),
+            };
+        }
+        for row in &changes.changed_jobs {
+            self.jobs.get_mut(&row.seq).unwrap().0 = row.clone();
+        }
+        for (row, job) in &changes.new_jobs {
+            self.last_seq = row.seq;
+            self.jobs.insert(row.seq, (row.clone(), (*job).clone()));
+        }
+        for (key, Checkpoint { info, state, kept, emitted }) in &changes.checkpoints {
+            let before = self.body(*key).checkpoint.take().map(|it| it.emitted).unwrap_or_default();
+            let emitted = before.into_iter().take(*kept as usize).chain(emitted.clone()).collect();
+            let info = serde_json::to_string(info).unwrap();
+            self.body(*key).checkpoint =
+                Some(StoredCheckpoint { info, state: state.clone(), emitted });
+        }
+        changes.dropped_checkpoints.iter().for_each(|key| self.body(*key).checkpoint = None);
+        for (row, history) in &changes.changed_items {
+            assert!(self.queue.insert(row.key, row.clone()).is_some());
+            history.iter().for_each(|history| self.body(row.key).history = (*history).into());
+        }
+        for (row, input) in &changes.new_items {
+            self.queue.insert(row.key, row.clone());
+            let body = Body { input: (*input).into(), ..Body::default() };
+            assert!(self.bodies.insert(row.key, body).is_none(), "an item's number is used twice");
+        }
+        for row in &changes.revived {
+            self.ended.remove(&row.key).unwrap();
+            self.queue.insert(row.key, row.clone());
+            self.body(row.key).history = History::renewed(&self.body(row.key).history);
+        }
+        for key in &changes.voided {
+            self.ended.get_mut(key).unwrap().state = State::Cancelled;
+        }
+        for Ended { row, state, history, .. } in &changes.ended {
+            let QueueRow { key, parent, stage, is_notice, run, crashes, .. } =
+                self.queue.remove(&row.key).unwrap();
+            let (state, digest) = (*state, row.digest.clone());
+            self.ended.insert(
+                key,
+                ItemRow { key, parent, stage, state, is_notice, run, crashes, digest },
+            );
+            history.iter().for_each(|history| self.body(key).history = (*history).into());
+        }
+        for job in &changes.erased_jobs {
+            self.jobs.remove(&job.seq);
+            self.ended.retain(|key, _| job_seq(*key) != job.seq);
+            self.bodies.retain(|key, _| job_seq(*key) != job.seq);
+        }
+        add(&mut self.job_counts, &changes.job_counts);
+        for (stage, counts) in &changes.item_counts {
+            add(self.item_counts.entry(stage.clone()).or_default(), counts);
+        }
+    }
+
+    fn payload(&self, key: i64) -> Payload {
+        let ((row, job), body) = (&self.jobs[&job_seq(key)], &self.bodies[&key]);
+        let content = Content {
+            request: job.request.clone(),
+            input: Some(body.input.clone()),
+            history: body.history.clone(),
+            checkpoint: body.checkpoint.clone(),
+        };
+        Payload { job: row.id, content: Ok(content) }
+    }
+}

@@ -1,0 +1,339 @@
+//! What the engine should do, written plainly: lists with no counters, scanned for every answer.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::backend::{ItemView, View};
+use super::memory::Lock;
+use crate::engine::*;
+
+#[derive(Default)]
+pub struct Model {
+    pub jobs: Vec<Job>,
+    pub paused: BTreeSet<Arc<str>>,
+    /// The claims whose calls failed, as the simulated plugins know.
+    pub failed_calls: BTreeSet<(ItemId, u64)>,
+    /// The stage of each item that succeeded or failed, even if it was later retried or erased.
+    ends: Vec<(Arc<str>, State)>,
+}
+
+pub struct Job {
+    pub id: JobId,
+    pub given: NewJob,
+    pub items: Vec<Item>,
+    cancelled: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Item {
+    pub stage: Arc<str>,
+    pub input: Arc<str>,
+    parent: Option<u32>,
+    is_notice: bool,
+    /// None until it ends.
+    pub end: Option<State>,
+    pub born_at: i64,
+    pub due_at: i64,
+    /// Whether it last came back with a wait.
+    pub delayed: bool,
+    pub run: u64,
+    pub hold: Option<Hold>,
+    crashes: u32,
+    pub crashes_in_a_row: u32,
+    pub was_in_crash: bool,
+    pub failures: u32,
+    pub history: String,
+    pub checkpoint: Option<(Vec<u8>, Vec<String>)>,
+}
+
+impl Item {
+    fn new(stage: &Arc<str>, input: &Arc<str>, now: i64) -> Self {
+        Self {
+            stage: stage.clone(),
+            input: input.clone(),
+            born_at: now,
+            due_at: now,
+            ..Self::default()
+        }
+    }
+
+    fn state(&self) -> State {
+        let running = self.hold.is_some_and(|hold| hold.started);
+        self.end.unwrap_or(if running { State::Running } else { State::Queued })
+    }
+
+    fn finish(&mut self, state: State) {
+        (self.end, self.hold, self.checkpoint) = (Some(state), None, None);
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.end.is_none() && self.hold.is_none()
+    }
+
+    pub fn is_suspect(&self) -> bool {
+        self.crashes_in_a_row >= 3
+    }
+}
+
+impl Job {
+    pub fn state(&self) -> State {
+        let any = |state| self.items.iter().any(|item| item.state() == state);
+        let state =
+            [State::Running, State::Queued, State::Failed].into_iter().find(|state| any(*state));
+        if self.cancelled { State::Cancelled } else { state.unwrap_or(State::Succeeded) }
+    }
+}
+
+impl Model {
+    pub fn place(&self, id: JobId) -> Option<usize> {
+        self.jobs.iter().position(|job| job.id == id)
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = (ItemId, &Item)> {
+        self.jobs.iter().flat_map(|job| {
+            (0..).zip(&job.items).map(|(number, item)| (ItemId { job: job.id, number }, item))
+        })
+    }
+
+    pub fn item(&mut self, id: ItemId) -> Option<&mut Item> {
+        let place = self.place(id.job)?;
+        self.jobs[place].items.get_mut(id.number as usize)
+    }
+
+    /// Carries out the commands, and checks each answer. Only the ids of new jobs are taken on trust.
+    pub fn apply(&mut self, batch: &Batch, outcome: &Outcome, lock: Option<Lock>) {
+        let lock = lock.filter(|lock| self.place(lock.job).is_some());
+        let mut commands = Vec::from_iter(batch.commands.iter().zip(&outcome.answers));
+        assert_eq!(commands.len(), batch.commands.len());
+        commands.sort_by_key(|(command, _)| command.phase());
+        let (mut controlled, now) = (BTreeSet::new(), outcome.now);
+        for (command, answer) in commands {
+            let expected = match (command, command.whole_job()) {
+                (_, Some(id)) if lock.is_some_and(|lock| lock.job == id) => Answer::Busy,
+                (_, Some(id)) if !controlled.insert(id) => Answer::Later,
+                (Command::Submit(job), _) => Answer::Submitted(self.submit(job, *answer, now)),
+                (Command::Cancel(id), _) => Answer::Cancelled(self.cancel(*id)),
+                (Command::Retry(id), _) => Answer::Retried(self.retry(*id, now)),
+                (Command::Delete(id), _) => Answer::Done(self.erase(*id, |_| true)),
+                (Command::Expire(id, ttl), _) => {
+                    Answer::Done(self.erase(*id, |job| ttl.is_zero() && job.state().has_ended()))
+                }
+                (Command::Pause(stage, paused), _) => {
+                    self.paused.retain(|name| name != stage);
+                    self.paused.extend(paused.then(|| stage.clone()));
+                    Answer::Done(true)
+                }
+                (Command::Recover(recovery), _) => self.recover(recovery, lock),
+                _ => self.hear_holder(command, lock, now),
+            };
+            assert_eq!(*answer, expected, "{command:?}");
+        }
+    }
+
+    fn submit(&mut self, new: &NewJob, answer: Answer, now: i64) -> Submitted {
+        let rivals = || self.jobs.iter().filter(|job| job.given.pipeline == new.pipeline);
+        let by_key = rivals().find(|job| {
+            new.idempotency_key.is_some() && job.given.idempotency_key == new.idempotency_key
+        });
+        match (by_key, self.value_holder(new)) {
+            (Some(job), _) | (None, Some(job)) if job.given.request == new.request => {
+                return Submitted::Repeated(job.id, job.state());
+            }
+            (Some(job), _) => return Submitted::KeyReused(job.id),
+            (_, Some(job)) => return Submitted::Conflict(job.id),
+            _ => {}
+        }
+        if self.jobs.iter().filter(|job| !job.state().has_ended()).count() as u64
+            >= new.max_unfinished
+        {
+            return Submitted::Full;
+        }
+        let id =
+            if let Answer::Submitted(Submitted::Accepted(id)) = answer { id } else { JobId::nil() };
+        assert!(self.place(id).is_none(), "an id is used twice");
+        let items = vec![Item::new(&new.stage, &new.request, now)];
+        self.jobs.push(Job { id, given: new.clone(), items, cancelled: false });
+        Submitted::Accepted(id)
+    }
+
+    fn value_holder(&self, new: &NewJob) -> Option<&Job> {
+        let same = |job: &&Job| {
+            (&job.given.pipeline, &job.given.unique_value) == (&new.pipeline, &new.unique_value)
+        };
+        self.jobs
+            .iter()
+            .filter(same)
+            .find(|job| new.unique_value.is_some() && !job.state().has_ended())
+    }
+
+    fn cancel(&mut self, id: JobId) -> Cancelled {
+        let Some(job) = self.place(id).map(|place| &mut self.jobs[place]) else {
+            return Cancelled::NotFound;
+        };
+        if matches!(job.state(), State::Succeeded | State::Failed) {
+            return Cancelled::AlreadyEnded;
+        }
+        job.cancelled = true;
+        job.items
+            .iter_mut()
+            .filter(|item| item.end.is_none())
+            .for_each(|item| item.finish(State::Cancelled));
+        Cancelled::Done
+    }
+
+    fn erase(&mut self, id: JobId, is_due: impl Fn(&Job) -> bool) -> bool {
+        let place = self.place(id).filter(|place| is_due(&self.jobs[*place]));
+        place.map(|place| self.jobs.remove(place)).is_some()
+    }
+
+    fn retry(&mut self, id: JobId, now: i64) -> Retried {
+        let Some(place) = self.place(id) else { return Retried::NotFound };
+        let job = &self.jobs[place];
+        if job.cancelled || !job.items.iter().any(|item| item.end == Some(State::Failed)) {
+            return Retried::NothingFailed;
+        } else if let Some(other) = self.value_holder(&job.given).filter(|other| other.id != id) {
+            return Retried::Conflict(other.id);
+        }
+        let mut undone = BTreeSet::new();
+        for (number, item) in (0..).zip(&mut self.jobs[place].items) {
+            let outdated = item.is_notice && item.parent.is_some_and(|it| undone.contains(&it));
+            match item.end {
+                None | Some(State::Failed) if outdated => item.finish(State::Cancelled),
+                Some(State::Failed) => {
+                    (item.end, item.born_at, item.due_at, item.failures) = (None, now, now, 0);
+                    (item.was_in_crash, item.delayed) = (false, false);
+                    item.history = History::renewed(&item.history);
+                }
+                _ => continue,
+            }
+            undone.insert(number);
+        }
+        Retried::Done
+    }
+
+    fn recover(&mut self, recovery: &Recovery, lock: Option<Lock>) -> Answer {
+        let (mut count, mut busy) = (0, false);
+        for job in &mut self.jobs {
+            let named =
+                |hold: Hold| hold.host == recovery.host && recovery.serials.contains(&hold.serial);
+            for item in job.items.iter_mut().filter(|item| item.hold.is_some_and(named)) {
+                if lock.is_some_and(|lock| lock.items && lock.job == job.id) {
+                    busy = true;
+                    continue;
+                }
+                let counts = u32::from(recovery.crashed && item.state() == State::Running);
+                item.crashes += counts;
+                item.crashes_in_a_row += counts;
+                item.was_in_crash |= recovery.crashed;
+                item.hold = None;
+                count += 1;
+            }
+        }
+        if busy { Answer::Busy } else { Answer::Recovered(count) }
+    }
+
+    fn hear_holder(&mut self, command: &Command, lock: Option<Lock>, now: i64) -> Answer {
+        let ticket = command.ticket().unwrap();
+        let lock = lock.filter(|lock| lock.job == ticket.item.job);
+        let lost = match command {
+            Command::Settle(_) => Answer::Settled(SettleResult::Lost),
+            _ => Answer::Done(false),
+        };
+        let Some(item) = self.item(ticket.item).filter(|item| item.end.is_none()) else {
+            return lost;
+        };
+        if lock.is_some_and(|lock| lock.items) {
+            return Answer::Busy;
+        }
+        let Some(hold) = item.hold.filter(|_| item.run == ticket.run) else { return lost };
+        let started = Some(Hold { started: true, ..hold });
+        match command {
+            Command::Settle(settlement) => {
+                let needs_job = !matches!(settlement.next_step, NextStep::Requeue { .. });
+                if lock.is_some() && needs_job {
+                    return Answer::Busy;
+                }
+                self.settle(settlement, now);
+                return Answer::Settled(SettleResult::Done);
+            }
+            Command::Release(_) => item.hold = None,
+            Command::Report(_, report) => {
+                (item.hold, item.history) = (started, report.history.clone())
+            }
+            Command::Checkpoint(_, saved) => {
+                let mut emitted = item.checkpoint.take().unwrap_or_default().1;
+                emitted.truncate(saved.kept as usize);
+                emitted.extend(saved.emitted.iter().cloned());
+                (item.hold, item.crashes_in_a_row) = (started, 0);
+                item.checkpoint = Some((saved.state.clone(), emitted));
+            }
+            _ => item.hold = started,
+        }
+        Answer::Done(true)
+    }
+
+    fn settle(&mut self, Settlement { ticket, report, next_step, .. }: &Settlement, now: i64) {
+        let failed = self.failed_calls.remove(&(ticket.item, ticket.run));
+        let place = self.place(ticket.item.job).unwrap();
+        let items = &mut self.jobs[place].items;
+        let item = &mut items[ticket.item.number as usize];
+        (item.hold, item.crashes_in_a_row, item.history) = (None, 0, report.history.clone());
+        item.failures += u32::from(failed);
+        let child = |stage, input, is_notice| Item {
+            parent: Some(ticket.item.number),
+            is_notice,
+            ..Item::new(stage, input, now)
+        };
+        let (state, children) = match next_step {
+            NextStep::Requeue { after, keep_checkpoint } => {
+                (item.due_at, item.delayed) = (now + millis(*after), !after.is_zero());
+                item.checkpoint = item.checkpoint.take().filter(|_| *keep_checkpoint);
+                return;
+            }
+            NextStep::Fail { notice } => (
+                State::Failed,
+                Vec::from_iter(notice.iter().map(|it| child(&it.stage, &it.input, true))),
+            ),
+            NextStep::Succeed { emitted, next, .. } => {
+                let pairs =
+                    emitted.iter().flat_map(|value| next.iter().map(move |stage| (stage, value)));
+                (State::Succeeded, pairs.map(|(stage, value)| child(stage, value, false)).collect())
+            }
+        };
+        item.finish(state);
+        self.ends.push((item.stage.clone(), state));
+        items.extend(children);
+    }
+
+    pub fn view(&self) -> View {
+        let mut view = View::default();
+        for job in &self.jobs {
+            let items = job.items.iter().map(|item| ItemView {
+                parent: item.parent,
+                stage: item.stage.clone(),
+                state: item.state(),
+                crashes: item.crashes,
+                history: item.history.clone(),
+            });
+            view.jobs.push((job.id, job.state(), items.collect()));
+            *match job.state() {
+                State::Queued => &mut view.counts.queued,
+                State::Running => &mut view.counts.running,
+                State::Succeeded => &mut view.counts.succeeded,
+                State::Failed => &mut view.counts.failed,
+                State::Cancelled => &mut view.counts.cancelled,
+            } += 1;
+        }
+        let mut stages = BTreeMap::<&str, [u64; 3]>::new();
+        let unfinished = self.items().filter(|(_, item)| item.end.is_none());
+        let ends = self
+            .ends
+            .iter()
+            .map(|(stage, state)| (stage, 1 + usize::from(*state == State::Failed)));
+        for (stage, column) in unfinished.map(|(_, item)| (&item.stage, 0)).chain(ends) {
+            stages.entry(stage).or_default()[column] += 1;
+        }
+        view.stages = stages.into_iter().map(|(stage, counts)| (stage.into(), counts)).collect();
+        view
+    }
+}

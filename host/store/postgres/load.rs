@@ -1,0 +1,370 @@
+//! Locks and reads what a commit needs. A row that another transaction has locked is skipped, and
+//! comes back with only the key that it was asked for by.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use tokio_postgres::Row;
+use uuid::Uuid;
+
+use super::rows;
+use super::schema::{COMMIT_LOCKS, GUARD_LOCKS, KEYS_LOCK};
+use super::session::Session;
+use super::trip::{Answers, Stub, Trip, column, params};
+use crate::engine::*;
+
+pub const PAUSED: &str = "SELECT name FROM stages WHERE paused";
+
+macro_rules! queue_rows {
+    ($rest:expr) => {
+        concat!(
+            "SELECT id, parent, stage, is_notice, born_at, due_at, run, host, serial, started,
+                crashes, crashes_in_a_row, suspect, wary, revision, digest, checkpoint_digest
+             FROM queue ",
+            $rest,
+            " FOR UPDATE SKIP LOCKED"
+        )
+    };
+}
+
+/// `$asked` gives the column `key`, of rows that exist.
+macro_rules! lock_items {
+    ($asked:literal) => {
+        concat!(
+            "SELECT locked.*, key FROM (",
+            $asked,
+            " OFFSET 0) AS asked LEFT JOIN LATERAL (",
+            queue_rows!("WHERE id = key"),
+            ") AS locked ON true"
+        )
+    };
+}
+
+macro_rules! lock_jobs {
+    ($condition:literal) => {
+        concat!(
+            "SELECT locked.*, key, asked.id AS asked
+             FROM (SELECT seq AS key, id FROM jobs WHERE ",
+            $condition,
+            " OFFSET 0) AS asked LEFT JOIN LATERAL (
+                SELECT seq, id, state, finished_at, items, unfinished, has_failed, files_ttl IS NOT NULL
+                FROM jobs WHERE seq = key FOR UPDATE SKIP LOCKED
+             ) AS locked ON true"
+        )
+    };
+}
+
+/// What `begin.sql` set.
+macro_rules! now {
+    () => {
+        "(SELECT current_setting('drainline.now')::bigint)"
+    };
+}
+
+/// Begins the transaction.
+pub async fn load(tx: &mut Session, batch: &Batch) -> Result<Loaded> {
+    let needs = Needs::of(batch);
+    let (whole, guards) = (Vec::from_iter(needs.whole_jobs), Vec::from_iter(needs.guards));
+    let own_lock = batch.host.as_fields().0 as i32;
+
+    let mut trip = Trip::default();
+    trip.add("BEGIN", Vec::new());
+    if batch.patient {
+        wait_for(&mut trip, &whole);
+    }
+    let begun = params![batch.host, COMMIT_LOCKS, own_lock, batch.not_before, needs.submits as i64];
+    let begun = trip.add(include_str!("sql/begin.sql"), begun);
+    let rivals = ask_for_rivals(&mut trip, &guards);
+    let jobs = trip.add_for(&needs.jobs, lock_jobs!("seq = ANY ($1)"), || params![&needs.jobs]);
+    let whole_jobs = trip.add_for(&whole, lock_jobs!("id = ANY ($1)"), || params![&whole]);
+    let sql = lock_items!("SELECT id AS key FROM queue WHERE id = ANY ($1)");
+    let items = trip.add_for(&needs.items, sql, || params![&needs.items]);
+    let recoveries = Vec::from_iter(needs.recoveries.iter().map(|recovery| {
+        let sql =
+            lock_items!("SELECT id AS key FROM queue WHERE host = $1 AND serial BETWEEN $2 AND $3");
+        trip.add(sql, params![recovery.host, recovery.serials.start(), recovery.serials.end()])
+    }));
+    let windows = Vec::from_iter(batch.wants.iter().map(|want| ask_for_window(&mut trip, want)));
+    let answers = tx.trip(trip).await?;
+
+    let begun = answers.rows(begun).first().context("the database answered with no row")?;
+    if !begun.try_get::<_, bool>("alone")? {
+        tx.query(include_str!("sql/end_last_commit.sql"), &[&COMMIT_LOCKS, &own_lock]).await?;
+        bail!("this host's last commit is still open");
+    }
+    let mut loaded = beginning(begun)?;
+    take_rivals(&mut loaded, &answers, rivals, guards)?;
+    for row in answers.rows(jobs) {
+        match job_row(row)? {
+            Some(job) => loaded.jobs.push(job),
+            None => drop(loaded.busy.jobs.insert(row.try_get("key")?)),
+        }
+    }
+    let busy_items = take_items(&mut loaded, answers.rows(items))?;
+    loaded.busy.items.extend(busy_items);
+    for (recovery, stub) in needs.recoveries.iter().zip(recoveries) {
+        if !take_items(&mut loaded, answers.rows(stub))?.is_empty() {
+            loaded.busy.holders.insert(recovery.host);
+        }
+    }
+    for stubs in windows {
+        loaded.windows.push(window(&answers, stubs)?);
+    }
+    take_whole_jobs(tx, &mut loaded, answers.rows(whole_jobs), &needs.pasts).await?;
+    Ok(loaded)
+}
+
+fn beginning(row: &Row) -> Result<Loaded> {
+    let seqs = row.try_get::<_, Vec<i64>>("seqs")?;
+    Ok(Loaded {
+        now: row.try_get("now")?,
+        wall: row.try_get("wall")?,
+        may_claim: row.try_get("may_claim")?,
+        new_jobs: seqs.into_iter().map(|seq| (seq, Uuid::now_v7())).collect(),
+        unfinished_jobs: row.try_get::<_, Option<i64>>("unfinished")?.unwrap_or(0).max(0) as u64,
+        paused: row.try_get::<_, Vec<&str>>("paused")?.into_iter().map(Arc::from).collect(),
+        ..Loaded::default()
+    })
+}
+
+/// Short, since all this host's other writes wait too.
+fn wait_for<'a>(trip: &mut Trip<'a>, jobs: &'a [JobId]) {
+    trip.add("SET LOCAL lock_timeout = '50ms'", Vec::new());
+    trip.add("SELECT FROM jobs WHERE id = ANY ($1) FOR UPDATE", params![jobs]);
+    let items = "SELECT count(*) FROM jobs,
+        LATERAL (SELECT FROM queue WHERE belongs(queue.id, seq) FOR UPDATE) AS item
+        WHERE jobs.id = ANY ($1)";
+    trip.add(items, params![jobs]);
+}
+
+/// In two statements, since one that read under its own locks would see what was before them.
+fn ask_for_rivals<'a>(trip: &mut Trip<'a>, guards: &'a [Guard]) -> [Stub; 2] {
+    let (pipelines, values) = (column(guards, |it| &it.pipeline), column(guards, |it| &it.value));
+    let locks = trip.add_for(guards, include_str!("sql/lock_guards.sql"), || {
+        params![KEYS_LOCK, GUARD_LOCKS, pipelines.clone(), values.clone()]
+    });
+    let holders = trip.add_for(guards, include_str!("sql/rivals.sql"), || {
+        params![pipelines, values, column(guards, |it| it.kind == GuardKind::IdempotencyKey)]
+    });
+    [locks, holders]
+}
+
+fn take_rivals(
+    loaded: &mut Loaded,
+    answers: &Answers,
+    [locks, holders]: [Stub; 2],
+    guards: Vec<Guard>,
+) -> Result<()> {
+    for row in answers.rows(holders) {
+        let place = row.try_get::<_, i64>("place")? as usize;
+        let guard = guards.get(place - 1).context("a rival has no guard")?;
+        let request = row.try_get::<_, &str>("request")?.into();
+        let rival = Rival { id: row.try_get("id")?, state: rows::state(row)?, request };
+        loaded.rivals.insert(guard.clone(), rival);
+    }
+    for (guard, lock) in guards.into_iter().zip(answers.rows(locks)) {
+        if !lock.try_get::<_, bool>(0)? {
+            loaded.busy.guards.insert(guard);
+        }
+    }
+    Ok(())
+}
+
+/// Returns the keys of those that were locked.
+fn take_items(loaded: &mut Loaded, rows: &[Row]) -> Result<Vec<i64>> {
+    let mut busy = Vec::new();
+    for row in rows {
+        match row.try_get::<_, Option<i64>>(0)? {
+            Some(_) => loaded.queue.push(queue_row(row)?),
+            None => busy.push(row.try_get("key")?),
+        }
+    }
+    Ok(busy)
+}
+
+/// This takes further trips, which only commits with a control pay for.
+async fn take_whole_jobs(
+    tx: &mut Session,
+    loaded: &mut Loaded,
+    rows: &[Row],
+    pasts: &BTreeSet<JobId>,
+) -> Result<()> {
+    let mut guards = BTreeSet::new();
+    for row in rows {
+        let Some(job) = job_row(row)? else {
+            loaded.busy.whole_jobs.insert(row.try_get("asked")?);
+            continue;
+        };
+        if !job.state.has_ended() {
+            let sql = lock_items!("SELECT id AS key FROM queue WHERE belongs(id, $1)");
+            if !take_items(loaded, &tx.query(sql, &[&job.seq]).await?)?.is_empty() {
+                loaded.busy.whole_jobs.insert(job.id);
+            }
+        }
+        if pasts.contains(&job.id) && !loaded.busy.whole_jobs.contains(&job.id) {
+            let past = past(tx, job.seq).await?;
+            guards.extend(past.guard.as_ref().map(|(guard, _)| guard.clone()));
+            loaded.pasts.insert(job.id, past);
+        }
+        loaded.jobs.push(job);
+    }
+    if !guards.is_empty() {
+        let guards = Vec::from_iter(guards);
+        let mut trip = Trip::default();
+        let stubs = ask_for_rivals(&mut trip, &guards);
+        let answers = tx.trip(trip).await?;
+        take_rivals(loaded, &answers, stubs, guards)?;
+    }
+    Ok(())
+}
+
+async fn past(tx: &mut Session, seq: i64) -> Result<Past> {
+    let mut trip = Trip::default();
+    let sql = "SELECT id, parent, stage, state, is_notice, run, crashes, digest
+        FROM items WHERE belongs(id, $1) ORDER BY id";
+    let ended = trip.add(sql, params![seq]);
+    let sql = "SELECT pipeline, unique_value, CASE WHEN unique_value IS NOT NULL THEN request END,
+            ARRAY(SELECT number_of(item) FROM artifacts
+                WHERE belongs(item, seq) AND (expired OR finished_at + ttl <= now_ms()))
+        FROM jobs WHERE seq = $1";
+    let job = trip.add(sql, params![seq]);
+    let answers = tx.trip(trip).await?;
+    let job = answers.rows(job).first().context("a locked job is gone")?;
+    let item = |row: &Row| {
+        Ok(ItemRow {
+            key: row.try_get(0)?,
+            parent: row.try_get::<_, Option<i32>>(1)?.map(|number| number as u32),
+            stage: row.try_get::<_, &str>(2)?.into(),
+            state: rows::state(row)?,
+            is_notice: row.try_get(4)?,
+            run: row.try_get::<_, i64>(5)? as u64,
+            crashes: count(row, 6)?,
+            digest: shared_text(row, 7)?,
+        })
+    };
+    let (kind, pipeline) = (GuardKind::UniqueValue, job.try_get(0)?);
+    let guard = job.try_get::<_, Option<String>>(1)?.map(|value| Guard { kind, pipeline, value });
+    Ok(Past {
+        ended: answers.rows(ended).iter().map(item).collect::<Result<_>>()?,
+        expired: job.try_get::<_, Vec<i32>>(3)?.into_iter().map(|number| number as u32).collect(),
+        guard: guard.zip(shared_text(job, 2)?),
+    })
+}
+
+fn ask_for_window<'a>(trip: &mut Trip<'a>, want: &'a Want) -> [Stub; 3] {
+    let (mut stubs, stage) = ([None; 3], &*want.stage);
+    if want.ready_rows() > 0 {
+        let due = concat!(
+            "SELECT * FROM (",
+            queue_rows!(concat!(
+                "WHERE host IS NULL AND stage = $1 AND suspect = false AND due_at <= ",
+                now!(),
+                " ORDER BY due_at, id LIMIT $2"
+            )),
+            ") AS ready UNION ALL SELECT * FROM (",
+            queue_rows!(
+                "WHERE host IS NULL AND stage = $1 AND suspect = true ORDER BY due_at, id LIMIT 1"
+            ),
+            ") AS suspects"
+        );
+        stubs[0] = trip.add(due, params![stage, i64::from(want.ready_rows())]);
+        let later = concat!(
+            "SELECT due_at FROM queue WHERE host IS NULL AND stage = $1 AND suspect = false AND due_at > ",
+            now!(),
+            " ORDER BY due_at LIMIT 1"
+        );
+        stubs[1] = trip.add(later, params![stage]);
+    }
+    // It is given the time zero, so this is the distance from now.
+    if let Some(born_by) = want.born_by(0) {
+        let old = queue_rows!(concat!(
+            "WHERE stage = $1 AND host IS NULL AND born_at <= $2 + ",
+            now!(),
+            " ORDER BY born_at, id LIMIT $3"
+        ));
+        stubs[2] = trip.add(old, params![stage, born_by, i64::from(EXPIRY_BATCH)]);
+    }
+    stubs
+}
+
+fn window(answers: &Answers, [due, later, old]: [Stub; 3]) -> Result<Window> {
+    let rows = |stub| answers.rows(stub).iter().map(queue_row).collect::<Result<Vec<_>>>();
+    let (mut suspects, ready): (Vec<_>, _) = rows(due)?.into_iter().partition(|row| row.suspect);
+    let next_due = answers.rows(later).first().map(|row| row.try_get(0)).transpose()?;
+    Ok(Window { ready, suspect: suspects.pop(), next_due, old: rows(old)? })
+}
+
+fn count(row: &Row, column: usize) -> Result<u32> {
+    Ok(row.try_get::<_, i32>(column)? as u32)
+}
+
+fn shared_text(row: &Row, column: usize) -> Result<Option<Arc<str>>> {
+    Ok(row.try_get::<_, Option<&str>>(column)?.map(Arc::from))
+}
+
+fn queue_row(row: &Row) -> Result<QueueRow> {
+    let hold = |host| anyhow::Ok(Hold { host, serial: row.try_get(8)?, started: row.try_get(9)? });
+    Ok(QueueRow {
+        key: row.try_get(0)?,
+        parent: row.try_get::<_, Option<i32>>(1)?.map(|number| number as u32),
+        stage: row.try_get::<_, &str>(2)?.into(),
+        is_notice: row.try_get(3)?,
+        born_at: row.try_get(4)?,
+        due_at: row.try_get(5)?,
+        run: row.try_get::<_, i64>(6)? as u64,
+        hold: row.try_get::<_, Option<HostId>>(7)?.map(hold).transpose()?,
+        crashes: count(row, 10)?,
+        crashes_in_a_row: count(row, 11)?,
+        suspect: row.try_get(12)?,
+        wary: row.try_get(13)?,
+        revision: row.try_get(14)?,
+        digest: shared_text(row, 15)?,
+        checkpoint_digest: shared_text(row, 16)?,
+    })
+}
+
+/// None if it was locked.
+fn job_row(row: &Row) -> Result<Option<JobRow>> {
+    let Some(seq) = row.try_get(0)? else { return Ok(None) };
+    Ok(Some(JobRow {
+        seq,
+        id: row.try_get(1)?,
+        state: rows::state(row)?,
+        finished_at: row.try_get(3)?,
+        items: count(row, 4)?,
+        unfinished: count(row, 5)?,
+        has_failed: row.try_get(6)?,
+        has_files: row.try_get(7)?,
+    }))
+}
+
+pub fn ask_for_payloads(trip: &mut Trip<'_>, mut keys: Vec<i64>) -> Stub {
+    keys.sort_unstable();
+    (!keys.is_empty()).then(|| trip.add(include_str!("sql/payloads.sql"), params![keys])).flatten()
+}
+
+pub fn payloads(rows: &[Row]) -> Result<BTreeMap<i64, Payload>> {
+    let (mut payloads, mut request) = (BTreeMap::new(), Ok(Arc::default()));
+    let unreadable = |error: anyhow::Error| format!("its row is unreadable: {error:#}");
+    for row in rows {
+        if let Some(text) = shared_text(row, 2).map_err(unreadable).transpose() {
+            request = text;
+        }
+        let content = request.clone().and_then(|it| content(row, it).map_err(unreadable));
+        payloads.insert(row.try_get(0)?, Payload { job: row.try_get(1)?, content });
+    }
+    Ok(payloads)
+}
+
+fn content(row: &Row, request: Arc<str>) -> Result<Content> {
+    let checkpoint = row.try_get::<_, Option<String>>(5)?.map(|info| {
+        anyhow::Ok(StoredCheckpoint { info, state: row.try_get(6)?, emitted: row.try_get(7)? })
+    });
+    Ok(Content {
+        request,
+        input: shared_text(row, 3)?,
+        history: row.try_get(4)?,
+        checkpoint: checkpoint.transpose()?,
+    })
+}

@@ -1,0 +1,50 @@
+-- Hosts of schema 001 may be running. They read the version only at their start, so they are fenced:
+-- they go on accepting and showing jobs, claim nothing, and stop cleanly. Nothing here reads an
+-- ended job.
+LOCK TABLE jobs, queue, hosts;
+
+ALTER TABLE queue
+    -- Whether its holder's call has begun.
+    ADD started boolean NOT NULL DEFAULT false,
+    ADD suspect boolean NOT NULL DEFAULT false,
+    ADD wary boolean NOT NULL DEFAULT false,
+    ADD revision bigint NOT NULL DEFAULT 0;
+
+-- Their claims end with no crash counted. From here on `serial` is that of the commit that took it.
+UPDATE hosts SET closed = true;
+UPDATE queue SET host = NULL, serial = NULL WHERE host IS NOT NULL;
+UPDATE queue SET suspect = true WHERE host IS NULL AND crashes_in_a_row >= 3;
+
+DROP INDEX queue_ready, queue_suspects, queue_by_age;
+CREATE INDEX queue_free ON queue (stage, suspect, due_at, id) WHERE host IS NULL;
+CREATE INDEX queue_by_age ON queue (stage, born_at, id);
+
+CREATE FUNCTION refuse_older_host() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    RAISE 'the schema is newer than this drainline: upgrade it'
+        USING HINT = 'To edit rows by hand, first SET drainline.schema = ''2''.';
+END $$;
+CREATE TRIGGER fence BEFORE UPDATE OR DELETE ON jobs FOR EACH ROW
+    WHEN (current_setting('drainline.schema', true) IS DISTINCT FROM '2')
+    EXECUTE FUNCTION refuse_older_host();
+CREATE TRIGGER fence BEFORE UPDATE OR DELETE ON queue FOR EACH ROW
+    WHEN (current_setting('drainline.schema', true) IS DISTINCT FROM '2')
+    EXECUTE FUNCTION refuse_older_host();
+
+CREATE FUNCTION close_older_host() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    NEW.closed = true;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER fence BEFORE INSERT ON hosts FOR EACH ROW
+    WHEN (current_setting('drainline.schema', true) IS DISTINCT FROM '2')
+    EXECUTE FUNCTION close_older_host();
+
+-- One row. `born_at` and `due_at` follow `steady_ms()`, which is the server's clock plus all the
+-- steps back that the clock has taken.
+CREATE TABLE clock (
+    ahead bigint NOT NULL,
+    reached bigint NOT NULL
+) WITH (fillfactor = 20);
+INSERT INTO clock VALUES (0, now_ms());
+
+CREATE FUNCTION steady_ms() RETURNS bigint LANGUAGE sql STABLE
+    AS $$ SELECT greatest(reached, now_ms() + ahead) FROM clock $$;

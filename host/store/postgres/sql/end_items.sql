@@ -1,0 +1,9 @@
+WITH removed AS (
+    DELETE FROM queue WHERE id = ANY ($1) RETURNING id, run, parent, crashes, is_notice, stage, input, history
+)
+INSERT INTO items (id, run, parent, crashes, is_notice, stage, input, state, digest, history, emitted)
+SELECT id, run, parent, crashes, is_notice, stage, input, state, digest,
+    coalesce(told.history, removed.history), emitted
+FROM removed
+JOIN unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[])
+    AS told (id, state, digest, history, emitted) USING (id)

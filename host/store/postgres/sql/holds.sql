@@ -1,1 +1,0 @@
-SELECT id, run, host IS NOT NULL AS running FROM queue WHERE id = ANY ($1)

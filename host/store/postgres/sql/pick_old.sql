@@ -1,8 +1,0 @@
-WITH picked AS MATERIALIZED (
-    SELECT id FROM queue
-    WHERE stage = $1 AND host IS NULL AND born_at < now_ms() - $6
-        AND EXISTS (SELECT FROM hosts WHERE id = $3 AND NOT closed AND renewed_at + lease > now_ms())
-    ORDER BY born_at LIMIT $2 FOR UPDATE SKIP LOCKED
-), outlook AS (
-    SELECT now_ms() AS now, NULL::bigint AS next_due, false AS suspects
-),

@@ -1,0 +1,179 @@
+//! Writes what the engine has decided, with one statement for each kind of change.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::rows::state_name;
+use super::session::Session;
+use super::trip::{Param, Trip, column, params};
+use crate::engine::*;
+
+/// A history can be 200 kB, and each passes through the host.
+const REVIVED_AT_ONCE: usize = 128;
+
+pub fn write<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) -> Result<()> {
+    for (stage, paused) in &changes.pauses {
+        let sql = "INSERT INTO stages VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET paused = $2";
+        trip.add(sql, params![stage, paused]);
+    }
+    jobs(trip, changes, wall);
+    checkpoints(trip, changes)?;
+    queue(trip, changes);
+    ends(trip, changes);
+    artifacts(trip, changes)?;
+    let erased = &changes.erased_jobs;
+    trip.add_for(erased, include_str!("sql/erase.sql"), || params![column(erased, |job| job.seq)]);
+    counts(trip, changes);
+    Ok(())
+}
+
+fn jobs<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) {
+    let jobs = &changes.changed_jobs;
+    trip.add_for(jobs, include_str!("sql/change_jobs.sql"), || {
+        params![
+            column(jobs, |job| job.seq),
+            column(jobs, |job| state_name(job.state)),
+            column(jobs, |job| job.finished_at),
+            column(jobs, |job| job.items as i32),
+            column(jobs, |job| job.unfinished as i32),
+            column(jobs, |job| job.has_failed),
+        ]
+    });
+    let jobs = &changes.new_jobs;
+    trip.add_for(jobs, include_str!("sql/add_jobs.sql"), || {
+        params![
+            column(jobs, |(row, _)| row.seq),
+            column(jobs, |(row, _)| row.id),
+            column(jobs, |(_, job)| &job.pipeline),
+            column(jobs, |(_, job)| &*job.request),
+            column(jobs, |(_, job)| &job.owner),
+            column(jobs, |(_, job)| &job.idempotency_key),
+            column(jobs, |(_, job)| &job.unique_value),
+            wall,
+        ]
+    });
+}
+
+fn checkpoints<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) -> Result<()> {
+    for (key, Checkpoint { info, state, kept, emitted }) in &changes.checkpoints {
+        let saved = params![key, serde_json::to_string(info)?, state, *kept as i32, emitted];
+        trip.add(include_str!("sql/checkpoint.sql"), saved);
+    }
+    let sql = "UPDATE queue SET checkpoint_info = NULL, checkpoint_state = NULL, checkpoint_emitted = NULL
+        WHERE id = ANY ($1)";
+    trip.add_for(&changes.dropped_checkpoints, sql, || params![&changes.dropped_checkpoints]);
+    Ok(())
+}
+
+/// The parameters that every statement which writes queue rows begins with, and then `more`.
+fn queue_params<'a>(rows: &[&'a QueueRow], more: Vec<Param<'a>>) -> Vec<Param<'a>> {
+    let mut all = params![
+        column(rows, |row| row.key),
+        column(rows, |row| row.due_at),
+        column(rows, |row| row.run as i64),
+        column(rows, |row| row.hold.map(|hold| hold.host)),
+        column(rows, |row| row.hold.map(|hold| hold.serial)),
+        column(rows, |row| row.is_running()),
+        column(rows, |row| row.crashes as i32),
+        column(rows, |row| row.revision),
+        Vec::from_iter(rows.iter().map(|&row| row.digest.as_deref())),
+    ];
+    all.extend(more);
+    all
+}
+
+fn queue<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
+    let items = &changes.changed_items;
+    trip.add_for(items, include_str!("sql/change_items.sql"), || {
+        let more = params![
+            column(items, |(row, _)| row.crashes_in_a_row as i32),
+            column(items, |(row, _)| row.suspect),
+            column(items, |(row, _)| row.wary),
+            column(items, |(row, _)| row.checkpoint_digest.as_deref()),
+            column(items, |(_, history)| history),
+        ];
+        queue_params(&column(items, |(row, _)| row), more)
+    });
+    let items = &changes.new_items;
+    trip.add_for(items, include_str!("sql/add_items.sql"), || {
+        let more = params![
+            column(items, |(row, _)| row.born_at),
+            column(items, |(row, _)| row.parent.map(|number| number as i32)),
+            column(items, |(row, _)| row.is_notice),
+            column(items, |(row, _)| &*row.stage),
+            // The job's row has the request.
+            column(items, |(row, input)| row.parent.map(|_| input)),
+        ];
+        queue_params(&column(items, |(row, _)| row), more)
+    });
+}
+
+/// Apart from the other writes, since it reads as it goes.
+pub async fn revive(tx: &mut Session, items: &[QueueRow]) -> Result<()> {
+    for items in items.chunks(REVIVED_AT_ONCE) {
+        let mut renewed = BTreeMap::<i64, String>::new();
+        let sql = "SELECT id, history FROM items WHERE id = ANY ($1)";
+        tx.each(sql, &[&column(items, |row| row.key)], |row| {
+            renewed.insert(row.try_get(0)?, History::renewed(row.try_get(1)?));
+            Ok(())
+        })
+        .await?;
+        let more =
+            params![column(items, |row| row.born_at), column(items, |row| renewed.get(&row.key))];
+        let mut trip = Trip::default();
+        trip.add(
+            include_str!("sql/revive_items.sql"),
+            queue_params(&column(items, |row| row), more),
+        );
+        tx.trip(trip).await?;
+    }
+    Ok(())
+}
+
+fn ends<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
+    let sql = "UPDATE items SET state = 'cancelled' WHERE id = ANY ($1)";
+    trip.add_for(&changes.voided, sql, || params![&changes.voided]);
+    let items = &changes.ended;
+    trip.add_for(items, include_str!("sql/end_items.sql"), || {
+        params![
+            column(items, |item| item.row.key),
+            column(items, |item| state_name(item.state)),
+            column(items, |item| item.row.digest.as_deref()),
+            column(items, |item| item.history),
+            column(items, |item| &item.emitted),
+        ]
+    });
+}
+
+fn artifacts<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) -> Result<()> {
+    let files = &changes.artifacts;
+    let outputs = files.iter().map(|file| serde_json::to_string(file.output));
+    let outputs = outputs.collect::<Result<Vec<_>, _>>()?;
+    trip.add_for(files, include_str!("sql/add_artifacts.sql"), || {
+        params![
+            column(files, |file| file.item),
+            column(files, |file| file.number as i32),
+            outputs,
+            column(files, |file| file.published),
+            column(files, |file| millis(file.ttl)),
+        ]
+    });
+    Ok(())
+}
+
+/// Jobs are counted under the stage `''`.
+fn counts<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
+    let items = changes.item_counts.iter().map(|(stage, counts)| (&**stage, *counts));
+    let jobs = Some(("", changes.job_counts)).filter(|(_, counts)| *counts != Counts::default());
+    let all = Vec::from_iter(items.chain(jobs));
+    trip.add_for(&all, include_str!("sql/add_counts.sql"), || {
+        params![
+            Vec::from_iter(all.iter().map(|(stage, _)| *stage)),
+            column(&all, |(_, counts)| counts.unfinished),
+            column(&all, |(_, counts)| counts.succeeded),
+            column(&all, |(_, counts)| counts.failed),
+            column(&all, |(_, counts)| counts.cancelled),
+        ]
+    });
+}

@@ -1,0 +1,230 @@
+//! Reads what a commit needs. The transaction has the whole database, so nothing is ever busy.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rusqlite::{Connection, Row};
+
+use super::checkpoints;
+use super::rows::{Sql, shared_text, state_of, text};
+use crate::engine::*;
+
+macro_rules! queue_rows {
+    ($rest:literal) => {
+        concat!(
+            "SELECT key, parent, stage, is_notice, born_at, due_at, run, host, serial, started,
+                crashes, crashes_in_a_row, suspect, wary, revision, digest, checkpoint_digest
+             FROM queue ",
+            $rest
+        )
+    };
+}
+
+macro_rules! job_rows {
+    ($rest:literal) => {
+        concat!(
+            "SELECT seq, id, state, finished_at, items, unfinished_items, failed_items > 0,
+                has_artifacts FROM jobs ",
+            $rest
+        )
+    };
+}
+
+pub const PAUSED: &str = "SELECT name FROM stages WHERE paused";
+
+/// `loaded` has the times.
+pub fn load(db: &Connection, batch: &Batch, needs: Needs<'_>, loaded: &mut Loaded) -> Result<()> {
+    if needs.submits > 0 {
+        let count = db.first("SELECT max(unfinished, 0) FROM deployment", ())?;
+        (loaded.unfinished_jobs,) = count.context("the deployment row is missing")?;
+    }
+    let mut by_key = db.prepare_cached(queue_rows!("WHERE key = ?"))?;
+    for key in needs.items {
+        loaded.queue.extend(by_key.query_and_then([key], queue_row)?.next().transpose()?);
+    }
+    let mut by_seq = db.prepare_cached(job_rows!("WHERE seq = ?"))?;
+    for seq in needs.jobs {
+        loaded.jobs.extend(by_seq.query_and_then([seq], job_row)?.next().transpose()?);
+    }
+    let mut guards = needs.guards;
+    for id in needs.whole_jobs {
+        let Some(job) = db.all(job_rows!("WHERE id = ?"), [id], job_row)?.pop() else { continue };
+        let unfinished = queue_rows!("WHERE key BETWEEN ? AND ?");
+        loaded.queue.extend(db.all(unfinished, item_range(job.seq), queue_row)?);
+        if needs.pasts.contains(&id) {
+            let past = past(db, job.seq, loaded.wall)?;
+            guards.extend(past.guard.as_ref().map(|(guard, _)| guard.clone()));
+            loaded.pasts.insert(id, past);
+        }
+        loaded.jobs.push(job);
+    }
+    for guard in guards {
+        loaded.rivals.extend(rival(db, &guard)?.map(|rival| (guard, rival)));
+    }
+    for Recovery { host, serials, .. } in needs.recoveries {
+        let sql = queue_rows!(
+            "INDEXED BY queue_held WHERE host IS NOT NULL AND host = ? AND serial BETWEEN ? AND ?"
+        );
+        loaded.queue.extend(db.all(sql, (host, serials.start(), serials.end()), queue_row)?);
+    }
+    if !batch.wants.is_empty() {
+        loaded.paused = db.all(PAUSED, (), |row| Ok(row.get(0)?))?.into_iter().collect();
+    }
+    for want in &batch.wants {
+        loaded.windows.push(window(db, want, loaded.now)?);
+    }
+    Ok(())
+}
+
+pub fn window(db: &Connection, want: &Want, now: i64) -> Result<Window> {
+    let (mut window, stage) = (Window::default(), &*want.stage);
+    if want.ready_rows() > 0 {
+        let due = queue_rows!(
+            "INDEXED BY queue_free WHERE host IS NULL AND stage = ? AND suspect = ? AND due_at <= ?
+             ORDER BY due_at, key LIMIT ?"
+        );
+        window.ready = db.all(due, (stage, false, now, want.ready_rows()), queue_row)?;
+        window.suspect = db.all(due, (stage, true, i64::MAX, 1), queue_row)?.pop();
+        let later = "SELECT due_at FROM queue INDEXED BY queue_free
+            WHERE host IS NULL AND stage = ? AND suspect = 0 AND due_at > ? ORDER BY due_at LIMIT 1";
+        window.next_due = db.first(later, (stage, now))?.map(|(due_at,)| due_at);
+    }
+    if let Some(born_by) = want.born_by(now) {
+        let old = queue_rows!(
+            "INDEXED BY queue_by_age WHERE stage = ? AND born_at <= ? AND host IS NULL
+             ORDER BY born_at, key LIMIT ?"
+        );
+        window.old = db.all(old, (stage, born_by, EXPIRY_BATCH), queue_row)?;
+    }
+    Ok(window)
+}
+
+fn queue_row(row: &Row<'_>) -> Result<QueueRow> {
+    let hold = |host| anyhow::Ok(Hold { host, serial: row.get(8)?, started: row.get(9)? });
+    Ok(QueueRow {
+        key: row.get(0)?,
+        parent: row.get(1)?,
+        stage: shared_text(row, 2)?.unwrap_or_default(),
+        is_notice: row.get(3)?,
+        born_at: row.get(4)?,
+        due_at: row.get(5)?,
+        run: row.get(6)?,
+        hold: row.get::<_, Option<HostId>>(7)?.map(hold).transpose()?,
+        crashes: row.get(10)?,
+        crashes_in_a_row: row.get(11)?,
+        suspect: row.get(12)?,
+        wary: row.get(13)?,
+        revision: row.get(14)?,
+        digest: shared_text(row, 15)?,
+        checkpoint_digest: shared_text(row, 16)?,
+    })
+}
+
+fn job_row(row: &Row<'_>) -> Result<JobRow> {
+    Ok(JobRow {
+        seq: row.get(0)?,
+        id: row.get(1)?,
+        state: state_of(row.get(2)?),
+        finished_at: row.get(3)?,
+        items: row.get(4)?,
+        unfinished: row.get(5)?,
+        has_failed: row.get(6)?,
+        has_files: row.get(7)?,
+    })
+}
+
+/// It is the input of the job's first item.
+pub fn request(db: &Connection, seq: i64) -> Result<Arc<str>> {
+    let sql =
+        "SELECT input FROM queue WHERE key = ?1 UNION ALL SELECT input FROM items WHERE key = ?1";
+    let row = db.first(sql, [item_key(seq, 0)])?;
+    row.map(|(input,)| input).context("the job has no first item")
+}
+
+fn rival(db: &Connection, guard: &Guard) -> Result<Option<Rival>> {
+    let sql = match guard.kind {
+        GuardKind::IdempotencyKey => {
+            "SELECT seq, id, state FROM jobs WHERE pipeline = ? AND idempotency_key = ?"
+        }
+        GuardKind::UniqueValue => {
+            "SELECT seq, id, state FROM jobs INDEXED BY jobs_by_unique_value
+             WHERE pipeline = ? AND unique_value = ? AND state = 0"
+        }
+    };
+    let Some((seq, id, state)) = db.first(sql, (&guard.pipeline, &guard.value))? else {
+        return Ok(None);
+    };
+    let running = "SELECT key FROM queue WHERE key BETWEEN ? AND ? AND started";
+    let running = db.first::<(i64,)>(running, item_range(seq))?.is_some();
+    let state = if running { State::Running } else { state_of(state) };
+    Ok(Some(Rival { id, state, request: request(db, seq)? }))
+}
+
+fn past(db: &Connection, seq: i64, wall: i64) -> Result<Past> {
+    let (first, last) = item_range(seq);
+    let ended = db.all(
+        "SELECT key, parent, stage, state, is_notice, run, crashes, digest
+         FROM items WHERE key BETWEEN ? AND ?",
+        (first, last),
+        |row| {
+            Ok(ItemRow {
+                key: row.get(0)?,
+                parent: row.get(1)?,
+                stage: row.get(2)?,
+                state: state_of(row.get(3)?),
+                is_notice: row.get(4)?,
+                run: row.get(5)?,
+                crashes: row.get(6)?,
+                digest: shared_text(row, 7)?,
+            })
+        },
+    )?;
+    let expired = db.all(
+        "SELECT item FROM artifacts WHERE item BETWEEN ? AND ? AND (output IS NULL OR expires_at <= ?)",
+        (first, last, wall),
+        |row| Ok(item_number(row.get(0)?)),
+    )?;
+    let sql = "SELECT pipeline, unique_value FROM jobs WHERE seq = ? AND unique_value IS NOT NULL";
+    let guard = db.first(sql, [seq])?.map(|(pipeline, value)| {
+        anyhow::Ok((Guard { kind: GuardKind::UniqueValue, pipeline, value }, request(db, seq)?))
+    });
+    Ok(Past { ended, expired: expired.into_iter().collect(), guard: guard.transpose()? })
+}
+
+pub fn payloads(db: &Connection, keys: &[i64]) -> Result<BTreeMap<i64, Payload>> {
+    let (mut payloads, mut requests) = (BTreeMap::new(), BTreeMap::<i64, Arc<str>>::new());
+    let sql = "SELECT id, input, history, checkpoint_digest IS NOT NULL
+        FROM queue CROSS JOIN jobs ON seq = key >> 24 WHERE key = ?";
+    for &key in keys {
+        let mut content = |row: &Row<'_>| {
+            let (seq, input) = (job_seq(key), row.get::<_, Arc<str>>(1)?);
+            let request = match requests.get(&seq) {
+                _ if item_number(key) == 0 => input.clone(),
+                Some(known) => known.clone(),
+                None => request(db, seq)?,
+            };
+            requests.insert(seq, request.clone());
+            anyhow::Ok(Content {
+                request,
+                input: Some(input),
+                history: text(row, 2)?.unwrap_or_default().into(),
+                checkpoint: if row.get(3)? { checkpoints::read(db, key)? } else { None },
+            })
+        };
+        let read = |row: &Row<'_>| match content(row) {
+            // A fault of the database is not this item's.
+            Err(error) if is_fault(&error) => Err(error),
+            content => Ok(Payload {
+                job: row.get(0)?,
+                content: content.map_err(|error| format!("its row is unreadable: {error:#}")),
+            }),
+        };
+        payloads.extend(db.all(sql, [key], read)?.pop().map(|payload| (key, payload)));
+    }
+    Ok(payloads)
+}
+
+fn is_fault(error: &anyhow::Error) -> bool {
+    error.downcast_ref().and_then(rusqlite::Error::sqlite_error).is_some()
+}

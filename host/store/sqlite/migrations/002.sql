@@ -1,0 +1,57 @@
+-- Unfinished items move to a table of their own, and `items` is written once, at an item's end.
+-- Nothing here reads an ended job: an index on `items`, or a new column, would read them all.
+CREATE TABLE queue (
+    key               INTEGER PRIMARY KEY,
+    parent            INTEGER,
+    stage             TEXT NOT NULL,
+    is_notice         INTEGER NOT NULL,
+    born_at           INTEGER NOT NULL,
+    due_at            INTEGER NOT NULL,
+    run               INTEGER NOT NULL,
+    -- Who holds it, that host's number for the commit that took it, and whether its call has begun.
+    host              BLOB,
+    serial            INTEGER,
+    started           INTEGER NOT NULL,
+    crashes           INTEGER NOT NULL,
+    crashes_in_a_row  INTEGER NOT NULL,
+    suspect           INTEGER NOT NULL,
+    wary              INTEGER NOT NULL,
+    revision          INTEGER NOT NULL,
+    digest            TEXT,
+    checkpoint_digest TEXT,
+    history           TEXT,
+    input             TEXT NOT NULL
+) STRICT;
+
+-- Those that were running belong to a host that crashed.
+INSERT INTO queue
+SELECT key, parent, stage, is_notice, born_at, due_at, run,
+    iif(state = 2, zeroblob(16), NULL), iif(state = 2, 0, NULL), state = 2,
+    crashes, crashes_in_a_row, crashes_in_a_row >= 3, 0, 0, digest,
+    (SELECT digest FROM checkpoints WHERE item = key), history, input
+FROM items WHERE key IN (SELECT key FROM items INDEXED BY items_by_due WHERE state < 3);
+DROP INDEX items_by_due;
+DROP INDEX items_by_age;
+DELETE FROM items WHERE key IN (SELECT key FROM queue);
+
+CREATE INDEX queue_free ON queue (stage, suspect, due_at) WHERE host IS NULL;
+CREATE INDEX queue_held ON queue (started) WHERE host IS NOT NULL;
+CREATE INDEX queue_by_age ON queue (stage, born_at);
+
+-- A coarse index for lists, which costs a write only once in 256 jobs. A row says that some job
+-- whose `seq >> 8` is `block` may have an item in `stage` or, under the stage '', have succeeded.
+CREATE TABLE blocks (
+    stage TEXT NOT NULL,
+    block INTEGER NOT NULL,
+    PRIMARY KEY (stage, block)
+) STRICT, WITHOUT ROWID;
+
+WITH RECURSIVE earlier (block) AS (
+    SELECT seq >> 8 FROM (SELECT min(seq) AS seq FROM jobs) WHERE seq IS NOT NULL
+    UNION ALL
+    SELECT (SELECT seq >> 8 FROM jobs WHERE seq >= (block + 1) << 8 ORDER BY seq LIMIT 1)
+    FROM earlier
+    WHERE block IS NOT NULL
+)
+INSERT INTO blocks
+SELECT name, block FROM (SELECT name FROM stages UNION SELECT ''), earlier WHERE block IS NOT NULL;

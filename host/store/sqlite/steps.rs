@@ -1,0 +1,82 @@
+//! Counts SQLite's steps, which unlike times are the same on every run.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use rusqlite::Connection;
+
+use super::{commit, list, schema, views};
+use crate::engine::{Batch, State, Want};
+use crate::store::Filter;
+
+/// The first half of the jobs have succeeded, and the rest are queued, half of them for later.
+const FILL: &str = "
+    WITH RECURSIVE n (seq) AS (SELECT 1 UNION ALL SELECT seq + 1 FROM n WHERE seq < $jobs)
+    INSERT INTO jobs (seq, id, pipeline, state, created_at)
+    SELECT seq, unhex(format('%032x', seq)), 'p', iif(seq <= $jobs / 2, 3, 0), 0 FROM n;
+    INSERT INTO items (key, stage, state, due_at, input) SELECT seq << 24, 'a', 3, 0, '{}' FROM jobs WHERE state = 3;
+    INSERT INTO queue (key, stage, is_notice, born_at, due_at, run, started, crashes, crashes_in_a_row,
+        suspect, wary, revision, input)
+    SELECT seq << 24, 'a', 0, 0, seq % 2 * 1000, 0, 0, 0, 0, 0, 0, 0, '{}' FROM jobs WHERE state = 0;
+    INSERT INTO stages (name) VALUES ('a');
+    INSERT INTO blocks SELECT 'a', seq >> 8 FROM jobs UNION SELECT '', seq >> 8 FROM jobs WHERE state = 3;";
+
+fn steps(db: &mut Connection, work: impl FnOnce(&Connection)) -> u64 {
+    let count = Arc::new(AtomicU64::new(0));
+    let counter = count.clone();
+    db.progress_handler(1, Some(move || counter.fetch_add(1, Relaxed) == u64::MAX)).unwrap();
+    work(db);
+    count.load(Relaxed)
+}
+
+fn costs(jobs: u32) -> Vec<(String, u64)> {
+    let (mut db, _) = schema::connect_writer(":memory:".as_ref()).unwrap();
+    db.execute_batch(&FILL.replace("$jobs", &jobs.to_string())).unwrap();
+    let give_up_after = Duration::from_secs(1);
+    let want = Want {
+        stage: "a".into(),
+        give_up_after,
+        slots: 8,
+        look: true,
+        expire: true,
+        ..Want::default()
+    };
+    let batch = Batch { wants: vec![want], ..Batch::default() };
+    let claim = |db: &Connection| {
+        assert_eq!(commit(db, &batch, 1, &AtomicI64::new(0)).unwrap().claims.len(), 8)
+    };
+    let mut costs = vec![
+        ("a claim".to_owned(), steps(&mut db, claim)),
+        ("the stats".to_owned(), steps(&mut db, |db| drop(views::stats(db, 1).unwrap()))),
+    ];
+
+    let (all, text) = (Filter::default, |text: &str| Some(text.to_owned()));
+    let states = [State::Queued, State::Running, State::Succeeded, State::Failed, State::Cancelled];
+    let mut filters = Vec::from_iter(states.map(|state| Filter { state: Some(state), ..all() }));
+    for name in ["a", "p", "none"] {
+        filters.push(Filter { stage: text(name), ..all() });
+        filters.push(Filter { stage: text(name), state: Some(State::Failed), ..all() });
+        filters.push(Filter { stage: text(name), state: Some(State::Succeeded), ..all() });
+        filters.push(Filter { pipeline: text(name), ..all() });
+        filters.push(Filter { owner: text(name), ..all() });
+    }
+    filters.extend(
+        [jiff::Timestamp::UNIX_EPOCH, jiff::Timestamp::MAX]
+            .map(|at| Filter { since: Some(at), ..all() }),
+    );
+    for filter in filters {
+        costs.push((
+            format!("{filter:?}"),
+            steps(&mut db, |db| drop(list::list(db, &filter, None, 50).unwrap())),
+        ));
+    }
+    costs
+}
+
+#[test]
+fn a_claim_and_each_list_cost_the_same_in_a_store_a_hundred_times_as_large() {
+    for ((what, few), (_, many)) in costs(2_048).into_iter().zip(costs(204_800)) {
+        assert!(few > 0 && many <= few * 11 / 10, "{what} takes {many} steps, and not {few}");
+    }
+}

@@ -1,0 +1,211 @@
+//! Writes what the engine has decided.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use rusqlite::{Connection, params};
+
+use super::checkpoints;
+use super::list::{BLOCK_BITS, SUCCEEDED};
+use super::rows::{Sql, state_code, text};
+use crate::engine::*;
+
+pub fn write(db: &Connection, changes: &Changes<'_>, (now, wall): (i64, i64)) -> Result<()> {
+    for (stage, paused) in &changes.pauses {
+        let sql = "INSERT INTO stages (name, paused) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET paused = ?2";
+        db.run(sql, (stage, paused))?;
+    }
+    jobs(db, changes, wall)?;
+    for (key, checkpoint) in &changes.checkpoints {
+        checkpoints::write(db, *key, checkpoint)?;
+    }
+    for key in &changes.dropped_checkpoints {
+        checkpoints::erase(db, *key)?;
+    }
+    queue(db, changes)?;
+    ends(db, changes)?;
+    artifacts(db, changes)?;
+    blocks(db, changes)?;
+    erase(db, &changes.erased_jobs)?;
+    counts(db, changes, now)
+}
+
+fn jobs(db: &Connection, changes: &Changes<'_>, wall: i64) -> Result<()> {
+    // Naming `state` rewrites the indexes that have it, so most updates leave it out.
+    let mut tally = db.prepare_cached(
+        "UPDATE jobs SET items = ?, unfinished_items = ?, failed_items = ?, has_artifacts = ?
+         WHERE seq = ? AND state = 0",
+    )?;
+    let mut restate = db.prepare_cached(
+        "UPDATE jobs SET items = ?, unfinished_items = ?, failed_items = ?, has_artifacts = ?,
+            state = ?, finished_at = ? WHERE seq = ?",
+    )?;
+    for job in &changes.changed_jobs {
+        let JobRow { seq, items, unfinished, has_failed, has_files, finished_at, .. } = job;
+        if job.state.has_ended()
+            || tally.execute((items, unfinished, has_failed, has_files, seq))? == 0
+        {
+            let state = state_code(job.state);
+            restate.execute((items, unfinished, has_failed, has_files, state, finished_at, seq))?;
+        }
+    }
+    let mut insert = db.prepare_cached(
+        "INSERT INTO jobs (seq, id, pipeline, owner, idempotency_key, unique_value, created_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?)",
+    )?;
+    for (JobRow { seq, id, .. }, job) in &changes.new_jobs {
+        let NewJob { pipeline, owner, idempotency_key, unique_value, .. } = job;
+        insert.execute((seq, id, pipeline, owner, idempotency_key, unique_value, wall))?;
+    }
+    Ok(())
+}
+
+fn queue(db: &Connection, changes: &Changes<'_>) -> Result<()> {
+    let mut update = db.prepare_cached(
+        "UPDATE queue SET due_at = ?, run = ?, host = ?, serial = ?, started = ?, crashes = ?,
+            crashes_in_a_row = ?, suspect = ?, wary = ?, revision = ?, digest = ?,
+            checkpoint_digest = ?, history = coalesce(?, history) WHERE key = ?",
+    )?;
+    for (row, history) in &changes.changed_items {
+        update.execute((
+            row.due_at,
+            row.run,
+            row.hold.map(|hold| hold.host),
+            row.hold.map(|hold| hold.serial),
+            row.is_running(),
+            row.crashes,
+            row.crashes_in_a_row,
+            row.suspect,
+            row.wary,
+            row.revision,
+            &row.digest,
+            &row.checkpoint_digest,
+            history,
+            row.key,
+        ))?;
+    }
+    let mut insert = db.prepare_cached(
+        "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL, ?, ?)",
+    )?;
+    let mut insert = |row: &QueueRow, history: Option<&str>, input: &dyn rusqlite::ToSql| {
+        insert.execute(params![
+            row.key,
+            row.parent,
+            row.stage,
+            row.is_notice,
+            row.born_at,
+            row.due_at,
+            row.run,
+            row.hold.map(|hold| hold.host),
+            row.hold.map(|hold| hold.serial),
+            row.is_running(),
+            row.crashes,
+            row.revision,
+            row.digest,
+            history,
+            input,
+        ])
+    };
+    for (row, input) in &changes.new_items {
+        insert(row, None, input)?;
+    }
+    for row in &changes.revived {
+        db.all("SELECT history, input FROM items WHERE key = ?", [row.key], |ended| {
+            let history = History::renewed(&text(ended, 0)?.unwrap_or_default());
+            Ok(insert(row, Some(&history), &ended.get_ref(1)?)?)
+        })?;
+        db.run("DELETE FROM items WHERE key = ?", [row.key])?;
+    }
+    Ok(())
+}
+
+fn ends(db: &Connection, changes: &Changes<'_>) -> Result<()> {
+    for key in &changes.voided {
+        db.run("UPDATE items SET state = ? WHERE key = ?", (state_code(State::Cancelled), key))?;
+    }
+    let mut keep = db.prepare_cached(
+        "INSERT INTO items
+            (key, parent, stage, is_notice, due_at, run, crashes, input, state, digest, history, emitted)
+         SELECT key, parent, stage, is_notice, 0, run, crashes, input, ?, ?, coalesce(?, history), ?
+         FROM queue WHERE key = ?",
+    )?;
+    let mut remove = db.prepare_cached("DELETE FROM queue WHERE key = ?")?;
+    for Ended { row, state, history, emitted } in &changes.ended {
+        keep.execute((state_code(*state), &row.digest, history, emitted, row.key))?;
+        remove.execute([row.key])?;
+    }
+    Ok(())
+}
+
+fn artifacts(db: &Connection, changes: &Changes<'_>) -> Result<()> {
+    for file in &changes.artifacts {
+        db.run(
+            "INSERT INTO artifacts (item, number, published, ttl, output) VALUES (?, ?, ?, ?, ?)",
+            (
+                file.item,
+                file.number,
+                file.published,
+                millis(file.ttl),
+                serde_json::to_string(file.output)?,
+            ),
+        )?;
+    }
+    // `expires_at` is kept beside each for the sake of its index.
+    for job in changes.changed_jobs.iter().filter(|job| job.has_files) {
+        let (first, last) = item_range(job.seq);
+        let sql = "SELECT expires_at FROM artifacts WHERE item BETWEEN ? AND ? LIMIT 1";
+        let was_dated = matches!(db.first::<(Option<i64>,)>(sql, (first, last))?, Some((Some(_),)));
+        if was_dated || job.finished_at.is_some() {
+            let sql = "UPDATE artifacts SET expires_at = ? + ttl WHERE item BETWEEN ? AND ?";
+            db.run(sql, (job.finished_at, first, last))?;
+        }
+    }
+    Ok(())
+}
+
+fn blocks(db: &Connection, changes: &Changes<'_>) -> Result<()> {
+    let items = changes.new_items.iter().map(|(row, _)| (&*row.stage, job_seq(row.key)));
+    let succeeded = changes.changed_jobs.iter().filter(|job| job.state == State::Succeeded);
+    let all = items.chain(succeeded.map(|job| (SUCCEEDED, job.seq)));
+    let mut blocks = BTreeSet::new();
+    for (stage, seq) in all {
+        if blocks.insert((stage, seq >> BLOCK_BITS)) {
+            db.run("INSERT OR IGNORE INTO blocks VALUES (?, ?)", (stage, seq >> BLOCK_BITS))?;
+        }
+    }
+    Ok(())
+}
+
+fn erase(db: &Connection, jobs: &[JobRow]) -> Result<()> {
+    for job in jobs {
+        db.run("DELETE FROM artifacts WHERE item BETWEEN ? AND ?", item_range(job.seq))?;
+        db.run("DELETE FROM items WHERE key BETWEEN ? AND ?", item_range(job.seq))?;
+        db.run("DELETE FROM jobs WHERE seq = ?", [job.seq])?;
+    }
+    for block in BTreeSet::from_iter(jobs.iter().map(|job| job.seq >> BLOCK_BITS)) {
+        db.run(
+            "DELETE FROM blocks WHERE stage IN (SELECT name FROM stages UNION SELECT '') AND block = ?1
+                AND NOT EXISTS (SELECT 1 FROM jobs WHERE seq BETWEEN ?1 << 8 AND (?1 << 8) + 255)",
+            [block],
+        )?;
+    }
+    Ok(())
+}
+
+fn counts(db: &Connection, changes: &Changes<'_>, now: i64) -> Result<()> {
+    let Counts { unfinished, succeeded, failed, cancelled } = changes.job_counts;
+    db.run(
+        "UPDATE deployment SET unfinished = unfinished + ?, succeeded = succeeded + ?,
+            failed = failed + ?, cancelled = cancelled + ?, clock = ?",
+        (unfinished, succeeded, failed, cancelled, now),
+    )?;
+    for (stage, counts) in &changes.item_counts {
+        db.run(
+            "INSERT INTO stages (name, unfinished, succeeded, failed) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT DO UPDATE SET unfinished = unfinished + ?2,
+                succeeded = succeeded + ?3, failed = failed + ?4",
+            (stage, counts.unfinished, counts.succeeded, counts.failed),
+        )?;
+    }
+    Ok(())
+}
