@@ -43,7 +43,7 @@ impl World {
     fn call_time(&mut self, stage: &str) -> Duration {
         let quick = self.mix.quick_stages.contains(stage) && self.random.u8(..100) > 0;
         Duration::from_millis(if quick {
-            self.random.u64(..2)
+            self.random.u64(..4) / 3
         } else {
             self.random.u64(..self.mix.slowest_ms)
         })

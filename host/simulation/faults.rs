@@ -111,7 +111,12 @@ impl World {
             self.last_fault = Some(self.now);
             self.lapsed.push(self.hosts[place].id);
             self.totals.note("crashes");
-            return self.replace(place).await;
+            self.replace(place).await;
+            // As on SQLite, where the next host finds the crash as it starts.
+            if self.random.bool() {
+                self.report_lapsed(place);
+            }
+            return;
         }
         let (host, drains) = (&mut self.hosts[place], self.random.bool());
         if host.stop.is_none() {

@@ -59,7 +59,7 @@ impl World {
             hosts: random.usize(1..4),
             faults: [0, 3, 20][random.usize(..3)],
             crashes: [0, 3, 9][random.usize(..3)],
-            strikes: [4, 10, 30][random.usize(..3)],
+            strikes: [2, 10, 30][random.usize(..3)],
             burst: random.u32(1..25),
             quick_stages: STAGES.into_iter().filter(|_| random.bool()).collect(),
             slowest_ms: [10, 100, 1500][random.usize(..3)],

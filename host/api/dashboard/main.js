@@ -69,6 +69,7 @@ function draw(section, id, scene) {
 function warnings({ stats, plugins }) {
   const problems = [
     stats.config_problem && `The config on disk is not in force: ${stats.config_problem}`,
+    ...stats.stages.map(({ name, problem }) => problem && `The stage ${name} cannot claim its items: ${problem}`),
     ...plugins.map(({ name, error }) => error && `The file of the plugin ${name} was refused: ${error}`),
   ];
   return problems.map((problem) => problem && html("p", { class: "banner paused" }, problem));

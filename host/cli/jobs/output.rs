@@ -146,6 +146,9 @@ fn item(item: &Item) -> String {
         let head = ["ATTEMPT", "OUTCOME", "STARTED", "WAITED", "WORKED", "PLUGIN", "ERROR"];
         lines.extend(headed(head, rows).lines().map(|line| format!("  {line}")));
     }
+    if item.abridged {
+        lines.push("  attempts and log left out; GET /api/v1/jobs/ID/items has them".into());
+    }
     lines.extend(item.log.lines().map(|line| format!("  | {}", printable(line))));
     lines.join("\n")
 }

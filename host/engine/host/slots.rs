@@ -9,7 +9,7 @@ use crate::engine::{Claim, Outlook, Purpose, Ticket, Want};
 
 /// A stage claims ahead only while its calls are quicker than this on average.
 const QUICK: Duration = Duration::from_millis(5);
-/// Where that average starts, and the most that one call counts for.
+/// The most that one call counts for in that average.
 const SLOW: Duration = Duration::from_millis(40);
 /// A call with a larger input and request counts as slow, so that few are held in memory.
 const SMALL: usize = 64 << 10;
@@ -252,7 +252,7 @@ impl Slots {
         }
         if let Some(is_small) = permit.is_small {
             let took = if is_small { SLOW.min(now - permit.since) } else { SLOW };
-            self.mean_call = Some((self.mean_call.unwrap_or(SLOW) * 15 + took) / 16);
+            self.mean_call = Some((self.mean_call.unwrap_or(QUICK * 2) * 15 + took) / 16);
         }
     }
 
