@@ -59,7 +59,7 @@ pub async fn run(args: Args) -> Result<()> {
             Ok(())
         }
     });
-    let stages = Stages::start(host.clone());
+    let stages = Stages::start(host.clone())?;
     info!(url = %format_args!("http://{}", host.address), "listening");
     let _ = sd_notify::notify(&[NotifyState::Ready]);
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use tokio::runtime::{Builder, Handle};
 use tokio::sync::Notify;
 use tracing::{info, warn};
 
@@ -20,16 +21,24 @@ pub struct Stages {
     /// One for each stage that has been in the config since the start.
     runners: Mutex<BTreeMap<Arc<str>, Arc<StageRunner>>>,
     stepped: Notify,
+    /// Where the calls are supervised.
+    tasks: Handle,
 }
 
 impl Stages {
-    pub fn start(host: Arc<Host>) -> Arc<Self> {
-        let stages = Arc::new(Self { host, runners: Mutex::default(), stepped: Notify::new() });
+    pub fn start(host: Arc<Host>) -> Result<Arc<Self>> {
+        let (runners, stepped) = Default::default();
+        let stages = Arc::new(Self { host, runners, stepped, tasks: Handle::current() });
         stages.add_new();
-        let (link, work, watch) = (&stages.host.link, stages.clone(), stages.host.clone());
-        tokio::spawn(link.vital(work.work()));
+        let (link, watch) = (&stages.host.link, stages.host.clone());
         tokio::spawn(link.vital(async move { watch.calls.watch(&*watch.store).await }));
-        stages
+        // On a thread of its own, so that the store never idles while the loop waits behind requests.
+        let (work, own) = (
+            link.vital(stages.clone().work()),
+            Builder::new_current_thread().enable_all().build()?,
+        );
+        std::thread::Builder::new().name("commit".into()).spawn(move || own.block_on(work))?;
+        Ok(stages)
     }
 
     fn add_new(self: &Arc<Self>) {
@@ -103,7 +112,7 @@ impl Stages {
     }
 
     fn launch(&self, starts: Vec<(Claim, RunPermit)>) {
-        let runners = self.runners.lock();
+        let (runners, _there) = (self.runners.lock(), self.tasks.enter());
         for (claim, permit) in starts {
             if let Some(runner) = runners.get(&claim.stage) {
                 item::start(runner, claim, permit);

@@ -8,6 +8,8 @@ use crate::engine::{Answer, Command};
 
 /// Each kind has a share of every commit, so neither submits nor accepted work can starve the other.
 const MAX_SUBMITS: usize = 256;
+/// So many are never spread over two commits.
+const FEW_SUBMITS: usize = 16;
 const MAX_OTHERS: usize = 1024;
 const MAX_BYTES_EACH: usize = 4 << 20;
 /// The pause before a locked row is tried again is a quarter of the wait so far, within these.
@@ -41,12 +43,14 @@ pub(super) struct Outbox<R> {
     parked: Vec<(Duration, Letter<R>)>,
     /// A patient commit holds up the rest, so the next one must wait its turn.
     patient_from: Duration,
+    /// How many submits the last commit had.
+    last_submits: usize,
 }
 
 impl<R> Outbox<R> {
     pub fn new() -> Self {
         let (submits, others, parts, parked, patient_from) = Default::default();
-        Self { submits, others, parts, parked, patient_from }
+        Self { submits, others, parts, parked, patient_from, last_submits: 0 }
     }
 
     pub fn push(&mut self, command: Command, reply: Option<R>) {
@@ -86,8 +90,13 @@ impl<R> Outbox<R> {
         for (_, letter) in due.into_iter().rev() {
             self.line(&letter.command).push_front(letter);
         }
+        // Clients that wait for their answers fall into step, and then the API and the store
+        // take turns to idle. Even shares keep one crowd with each.
+        let even_share = (self.submits.len() + self.last_submits).div_ceil(2);
+        let submits = self.submits.len().min(even_share.clamp(FEW_SUBMITS, MAX_SUBMITS));
+        self.last_submits = submits;
         let mut letters = Vec::new();
-        for (line, most) in [(&mut self.others, MAX_OTHERS), (&mut self.submits, MAX_SUBMITS)] {
+        for (line, most) in [(&mut self.others, MAX_OTHERS), (&mut self.submits, submits)] {
             let mut bytes = 0;
             let fits = |letter: &&Letter<R>| {
                 let before = bytes;

@@ -1,11 +1,11 @@
-//! Locks and reads what a commit needs. A row that another transaction has locked is skipped, and
-//! comes back with only the key that it was asked for by.
+//! Locks and reads what a commit needs. A row that another transaction has locked is skipped.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use tokio_postgres::Row;
+use tokio_postgres::types::{FromSqlOwned, ToSql};
 use uuid::Uuid;
 
 use super::rows;
@@ -28,11 +28,11 @@ macro_rules! queue_rows {
     };
 }
 
-/// `$asked` gives the column `key`, of rows that exist.
+/// `$asked` gives the column `key`. A row that is locked comes back as nulls.
 macro_rules! lock_items {
     ($asked:literal) => {
         concat!(
-            "SELECT locked.*, key FROM (",
+            "SELECT locked.* FROM (",
             $asked,
             " OFFSET 0) AS asked LEFT JOIN LATERAL (",
             queue_rows!("WHERE id = key"),
@@ -41,16 +41,13 @@ macro_rules! lock_items {
     };
 }
 
-macro_rules! lock_jobs {
-    ($condition:literal) => {
+macro_rules! job_rows {
+    ($rest:literal) => {
         concat!(
-            "SELECT locked.*, key, asked.id AS asked
-             FROM (SELECT seq AS key, id FROM jobs WHERE ",
-            $condition,
-            " OFFSET 0) AS asked LEFT JOIN LATERAL (
-                SELECT seq, id, state, finished_at, items, unfinished, has_failed, files_ttl IS NOT NULL
-                FROM jobs WHERE seq = key FOR UPDATE SKIP LOCKED
-             ) AS locked ON true"
+            "SELECT seq, id, state, finished_at, items, unfinished, has_failed, files_ttl IS NOT NULL
+             FROM jobs ",
+            $rest,
+            " FOR UPDATE SKIP LOCKED"
         )
     };
 }
@@ -76,9 +73,10 @@ pub async fn load(tx: &mut Session, batch: &Batch) -> Result<Loaded> {
     let begun = params![batch.host, COMMIT_LOCKS, own_lock, batch.not_before, needs.submits as i64];
     let begun = trip.add(include_str!("sql/begin.sql"), begun);
     let rivals = ask_for_rivals(&mut trip, &guards);
-    let jobs = trip.add_for(&needs.jobs, lock_jobs!("seq = ANY ($1)"), || params![&needs.jobs]);
-    let whole_jobs = trip.add_for(&whole, lock_jobs!("id = ANY ($1)"), || params![&whole]);
-    let sql = lock_items!("SELECT id AS key FROM queue WHERE id = ANY ($1)");
+    let jobs =
+        trip.add_for(&needs.jobs, job_rows!("WHERE seq = ANY ($1)"), || params![&needs.jobs]);
+    let whole_jobs = trip.add_for(&whole, job_rows!("WHERE id = ANY ($1)"), || params![&whole]);
+    let sql = queue_rows!("WHERE id = ANY ($1)");
     let items = trip.add_for(&needs.items, sql, || params![&needs.items]);
     let recoveries = Vec::from_iter(needs.recoveries.iter().map(|recovery| {
         let sql =
@@ -95,23 +93,24 @@ pub async fn load(tx: &mut Session, batch: &Batch) -> Result<Loaded> {
     }
     let mut loaded = beginning(begun)?;
     take_rivals(&mut loaded, &answers, rivals, guards)?;
-    for row in answers.rows(jobs) {
-        match job_row(row)? {
-            Some(job) => loaded.jobs.push(job),
-            None => drop(loaded.busy.jobs.insert(row.try_get("key")?)),
-        }
-    }
-    let busy_items = take_items(&mut loaded, answers.rows(items))?;
-    loaded.busy.items.extend(busy_items);
+    loaded.jobs = answers.rows(jobs).iter().map(job_row).collect::<Result<_>>()?;
+    loaded.queue = answers.rows(items).iter().map(queue_row).collect::<Result<_>>()?;
+    let whole_jobs = answers.rows(whole_jobs).iter().map(job_row).collect::<Result<Vec<_>>>()?;
+    let (sql, got) = ("SELECT seq FROM jobs WHERE seq = ANY ($1)", loaded.jobs.iter());
+    loaded.busy.jobs = skipped(tx, sql, &needs.jobs, got.map(|job| job.seq).collect()).await?;
+    let (sql, got) = ("SELECT id FROM jobs WHERE id = ANY ($1)", whole_jobs.iter());
+    loaded.busy.whole_jobs = skipped(tx, sql, &whole, got.map(|job| job.id).collect()).await?;
+    let (sql, got) = ("SELECT id FROM queue WHERE id = ANY ($1)", loaded.queue.iter());
+    loaded.busy.items = skipped(tx, sql, &needs.items, got.map(|row| row.key).collect()).await?;
     for (recovery, stub) in needs.recoveries.iter().zip(recoveries) {
-        if !take_items(&mut loaded, answers.rows(stub))?.is_empty() {
+        if !take_items(&mut loaded, answers.rows(stub))? {
             loaded.busy.holders.insert(recovery.host);
         }
     }
     for stubs in windows {
         loaded.windows.push(window(&answers, stubs)?);
     }
-    take_whole_jobs(tx, &mut loaded, answers.rows(whole_jobs), &needs.pasts).await?;
+    take_whole_jobs(tx, &mut loaded, whole_jobs, &needs.pasts).await?;
     Ok(loaded)
 }
 
@@ -171,34 +170,46 @@ fn take_rivals(
     Ok(())
 }
 
-/// Returns the keys of those that were locked.
-fn take_items(loaded: &mut Loaded, rows: &[Row]) -> Result<Vec<i64>> {
-    let mut busy = Vec::new();
+/// Tells the rows that were locked from those that do not exist. It is seldom that any is missing.
+async fn skipped<K>(
+    tx: &mut Session,
+    sql: &str,
+    asked: &[K],
+    got: BTreeSet<K>,
+) -> Result<BTreeSet<K>>
+where
+    K: Ord + Sync + ToSql + FromSqlOwned,
+{
+    let missing = Vec::from_iter(asked.iter().filter(|key| !got.contains(key)));
+    if missing.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    tx.query(sql, &[&missing]).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
+}
+
+/// For the answer to `lock_items`. False if some were locked.
+fn take_items(loaded: &mut Loaded, rows: &[Row]) -> Result<bool> {
+    let before = loaded.queue.len();
     for row in rows {
-        match row.try_get::<_, Option<i64>>(0)? {
-            Some(_) => loaded.queue.push(queue_row(row)?),
-            None => busy.push(row.try_get("key")?),
+        if row.try_get::<_, Option<i64>>(0)?.is_some() {
+            loaded.queue.push(queue_row(row)?);
         }
     }
-    Ok(busy)
+    Ok(loaded.queue.len() - before == rows.len())
 }
 
 /// This takes further trips, which only commits with a control pay for.
 async fn take_whole_jobs(
     tx: &mut Session,
     loaded: &mut Loaded,
-    rows: &[Row],
+    jobs: Vec<JobRow>,
     pasts: &BTreeSet<JobId>,
 ) -> Result<()> {
     let mut guards = BTreeSet::new();
-    for row in rows {
-        let Some(job) = job_row(row)? else {
-            loaded.busy.whole_jobs.insert(row.try_get("asked")?);
-            continue;
-        };
+    for job in jobs {
         if !job.state.has_ended() {
             let sql = lock_items!("SELECT id AS key FROM queue WHERE belongs(id, $1)");
-            if !take_items(loaded, &tx.query(sql, &[&job.seq]).await?)?.is_empty() {
+            if !take_items(loaded, &tx.query(sql, &[&job.seq]).await?)? {
                 loaded.busy.whole_jobs.insert(job.id);
             }
         }
@@ -324,11 +335,9 @@ fn queue_row(row: &Row) -> Result<QueueRow> {
     })
 }
 
-/// None if it was locked.
-fn job_row(row: &Row) -> Result<Option<JobRow>> {
-    let Some(seq) = row.try_get(0)? else { return Ok(None) };
-    Ok(Some(JobRow {
-        seq,
+fn job_row(row: &Row) -> Result<JobRow> {
+    Ok(JobRow {
+        seq: row.try_get(0)?,
         id: row.try_get(1)?,
         state: rows::state(row)?,
         finished_at: row.try_get(3)?,
@@ -336,7 +345,7 @@ fn job_row(row: &Row) -> Result<Option<JobRow>> {
         unfinished: count(row, 5)?,
         has_failed: row.try_get(6)?,
         has_files: row.try_get(7)?,
-    }))
+    })
 }
 
 pub fn ask_for_payloads(trip: &mut Trip<'_>, mut keys: Vec<i64>) -> Stub {

@@ -123,8 +123,9 @@ fn ends(db: &Connection, changes: &Changes<'_>) -> Result<()> {
     for key in &changes.voided {
         db.run("UPDATE items SET state = ? WHERE key = ?", (state_code(State::Cancelled), key))?;
     }
+    // Any error undoes the whole commit. `OR FAIL` spares SQLite a journal to undo this one statement.
     let mut keep = db.prepare_cached(
-        "INSERT INTO items
+        "INSERT OR FAIL INTO items
             (key, parent, stage, is_notice, due_at, run, crashes, input, state, digest, history, emitted)
          SELECT key, parent, stage, is_notice, 0, run, crashes, input, ?, ?, coalesce(?, history), ?
          FROM queue WHERE key = ?",

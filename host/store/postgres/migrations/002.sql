@@ -15,18 +15,22 @@ UPDATE hosts SET closed = true;
 UPDATE queue SET host = NULL, serial = NULL WHERE host IS NOT NULL;
 UPDATE queue SET suspect = true WHERE host IS NULL AND crashes_in_a_row >= 3;
 
+-- A commit changes all the jobs of a page at once. With room for that, it writes no index.
+ALTER TABLE jobs SET (fillfactor = 45);
+
 DROP INDEX queue_ready, queue_suspects, queue_by_age;
 CREATE INDEX queue_free ON queue (stage, suspect, due_at, id) WHERE host IS NULL;
 CREATE INDEX queue_by_age ON queue (stage, born_at, id);
 
+-- After the row is written, since a trigger before it would lock every row a second time.
 CREATE FUNCTION refuse_older_host() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     RAISE 'the schema is newer than this drainline: upgrade it'
         USING HINT = 'To edit rows by hand, first SET drainline.schema = ''2''.';
 END $$;
-CREATE TRIGGER fence BEFORE UPDATE OR DELETE ON jobs FOR EACH ROW
+CREATE TRIGGER fence AFTER UPDATE OR DELETE ON jobs FOR EACH ROW
     WHEN (current_setting('drainline.schema', true) IS DISTINCT FROM '2')
     EXECUTE FUNCTION refuse_older_host();
-CREATE TRIGGER fence BEFORE UPDATE OR DELETE ON queue FOR EACH ROW
+CREATE TRIGGER fence AFTER UPDATE OR DELETE ON queue FOR EACH ROW
     WHEN (current_setting('drainline.schema', true) IS DISTINCT FROM '2')
     EXECUTE FUNCTION refuse_older_host();
 
