@@ -11,7 +11,7 @@ use super::extract::{Path, Query};
 use super::view::{Item, Job};
 use super::{App, Problem};
 use crate::engine::{ITEM_BITS, JobId, State};
-use crate::pipeline::Jobs;
+use crate::pipeline::{Holdups, Jobs};
 use crate::store::{Filter, PAGE_BUDGET, Span};
 
 const DEFAULT_JOBS: u32 = 50;
@@ -139,17 +139,16 @@ async fn page(from: &Jobs, filter: Filter, mut cursor: Option<i64>, limit: u32) 
                 break;
             }
             cursor = Some(place);
-            // It may have moved on, or been deleted, since it was listed.
-            let job = from.read(id, Span::Whole).await?;
-            let Some(job) = job.filter(|job| filter.state.is_none_or(|is| is == job.state)) else {
-                continue;
-            };
-            match Job::new(from, job, &holdups).and_then(|job| Ok(to_raw_value(&job)?)) {
+            match shown(from, id, filter.state, &holdups).await {
                 Ok(json) => {
-                    size += json.get().len();
-                    jobs.push(json);
+                    size += json.as_ref().map_or(0, |json| json.get().len());
+                    jobs.extend(json);
                 }
-                Err(why) => tracing::warn!(job = %id, "it is unreadable, and not listed: {why:#}"),
+                // If the store is down, this fails too.
+                Err(why) => {
+                    from.revision(id).await?;
+                    tracing::warn!(job = %id, "it is unreadable, and not listed: {why:#}");
+                }
             }
         }
         if !more || jobs.len() as u32 >= limit || size >= PAGE_BUDGET {
@@ -157,4 +156,16 @@ async fn page(from: &Jobs, filter: Filter, mut cursor: Option<i64>, limit: u32) 
             return Ok(JobPage { jobs, next_cursor });
         }
     }
+}
+
+/// None if it has moved on from `state`, or been deleted, since it was listed.
+async fn shown(
+    from: &Jobs,
+    id: JobId,
+    state: Option<State>,
+    holdups: &Holdups,
+) -> Result<Option<Box<RawValue>>> {
+    let job =
+        from.read(id, Span::Whole).await?.filter(|job| state.is_none_or(|is| is == job.state));
+    job.map(|job| Ok(to_raw_value(&Job::new(from, job, holdups)?)?)).transpose()
 }

@@ -26,6 +26,7 @@ pub struct Job {
     pub state: State,
     /// The request's value at the pipeline's `owner_by`.
     pub owner: Option<String>,
+    /// Null if its stored form is damaged.
     #[schema(value_type = Object)]
     pub request: Box<RawValue>,
     pub created_at: Timestamp,
@@ -106,7 +107,8 @@ impl Job {
             pipeline: job.pipeline,
             state: job.state,
             owner: job.owner,
-            request: RawValue::from_string(job.request)?,
+            request: RawValue::from_string(job.request)
+                .unwrap_or_else(|_| RawValue::NULL.to_owned()),
             created_at: job.created_at,
             finished_at: job.finished_at,
             items: items.collect::<Result<_>>()?,

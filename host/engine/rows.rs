@@ -12,6 +12,11 @@ pub const MAX_ITEMS_PER_JOB: u32 = 10_000;
 /// An item that was running in this many crashes in a row is a suspect.
 pub const SUSPECT_AFTER_CRASHES: u32 = 3;
 
+/// A stored count, within what the rules can add to even if it is damaged.
+pub fn stored_count(stored: impl Into<i64>) -> u32 {
+    stored.into().clamp(0, 1 << 30) as u32
+}
+
 /// An unfinished job is `running` while one of its items is, and `queued` otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

@@ -67,7 +67,7 @@ async fn run(runner: Arc<StageRunner>, mut claim: Claim, permit: RunPermit, list
             runner.metrics.observe(call.outcome, claim.waited, judge.worked);
             log(&runner.name, ticket, &call, used_files || judge.worked >= NOTEWORTHY);
         }
-        runner.host.committer.tell(|coordinator, _| coordinator.settled(&runner.name));
+        runner.host.committer.tell(|coordinator, _| coordinator.settled(&runner.name, ticket));
     }
     if used_files || ticket.run > 1 {
         // Boxed: most items make no file, and need not carry this future's size.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use tokio::time::sleep;
 use tracing::warn;
 
@@ -42,8 +42,11 @@ async fn expire(host: &Host) -> Result<()> {
         let ttl = host.config().job_ttl;
         let jobs = erasable_at_once(host.store.expired_jobs(ttl, BATCH).await?);
         let erase = |job| host.committer.done(Command::Expire(job, ttl));
-        if !try_join_all(jobs.into_iter().map(erase)).await?.contains(&true) && items.is_empty() {
-            return host.store.expire_plugins().await;
+        let erased = join_all(jobs.into_iter().map(erase)).await;
+        // One job that cannot go keeps no others.
+        if items.is_empty() && !erased.iter().any(|answer| matches!(answer, Ok(true))) {
+            host.store.expire_plugins().await?;
+            return erased.into_iter().try_for_each(|answer| answer.map(drop));
         }
     }
 }

@@ -192,7 +192,7 @@ impl World {
                 call.next_at = self.now + Duration::from_millis(20);
             }
             Ok(Answer::Settled(_)) => {
-                host.coordinator.settled(&call.claim.stage);
+                host.coordinator.settled(&call.claim.stage, call.claim.ticket);
                 host.calls.remove(&number);
             }
             Ok(Answer::Done(true)) => {

@@ -27,7 +27,9 @@ impl World {
         assert!(running < host.config[&claim.stage].concurrency, "no slot is free for {claim:?}");
         assert!(!host.running().any(|call| call.alone), "a suspect is joined by {claim:?}");
         if claim.purpose == Purpose::Alone {
-            assert!(host.calls.is_empty(), "a suspect joins other calls");
+            assert!(host.running().next().is_none(), "a suspect joins other calls");
+            let has_waited = claim.waited >= Duration::from_secs(10);
+            assert!(host.calls.is_empty() || has_waited, "a suspect overtakes unstored results");
             let item =
                 self.model.item(claim.ticket.item).filter(|item| item.run == claim.ticket.run);
             let hold = item.and_then(|item| item.hold);

@@ -83,7 +83,7 @@ impl Host {
             let soon = Duration::from_millis(random.u64(50..2000));
             let stage = Stage {
                 next: later.clone().take(random.usize(1..3)).collect(),
-                on_failure: later.take(random.usize(..3)).last(),
+                on_failure: later.take(random.usize(..3)).next_back(),
                 concurrency: random.u32(1..5),
                 max_attempts: random.u32(1..4),
                 backoff: Duration::from_millis(random.u64(1..200)),

@@ -37,3 +37,21 @@ async fn a_locked_job_holds_up_no_other_jobs_finish() {
     }
     panic!("in each of {TRIES} tries the other job waited for the lock");
 }
+
+#[tokio::test]
+async fn many_results_of_a_locked_job_leave_its_stage_free() {
+    let deployment = Deployment::new(Store::Postgres, &format!("{}concurrency = 2", fan_config()));
+    let host = deployment.start().await;
+    host.pause("work").await;
+    let locked = host.submit("fan", fan_out(30, json!([log("returning")]))).await;
+    host.job_when(&locked, |job| list(&job["items"]).len() == 31).await;
+    let session = deployment.cluster.as_ref().unwrap().connect().await;
+    session.batch_execute("BEGIN; SELECT FROM jobs FOR UPDATE").await.unwrap();
+    host.resume("work").await;
+    host.logged_times("returning", 30).await;
+    assert_eq!(host.run("work", json!({})).await["state"], "succeeded");
+
+    session.batch_execute("ROLLBACK").await.unwrap();
+    host.succeeded(&locked).await;
+    assert_eq!(host.events("returning").len(), 30);
+}

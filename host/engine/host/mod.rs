@@ -19,6 +19,8 @@ pub use slots::{RunPermit, StageRules};
 
 /// Claiming ahead covers twice the time of a commit, and at least this.
 const SHORTEST_HORIZON: Duration = Duration::from_millis(4);
+/// By a suspect. It is longer than the other calls are given to save.
+const RESULTS_AWAITED_FOR: Duration = Duration::from_secs(10);
 
 /// `R` is the caller's handle for a command's answer.
 pub struct Coordinator<R> {
@@ -146,8 +148,9 @@ impl<R> Coordinator<R> {
         slots.end(&permit, now);
         match result {
             Some((settlement, reply)) => {
-                slots.unsettled += 1;
-                self.send(Command::Settle(settlement), reply);
+                let command = Command::Settle(settlement);
+                slots.await_result(permit.ticket, command.bytes());
+                self.send(command, reply);
             }
             None => self.outbox.push(Command::Release(permit.ticket), None),
         }
@@ -156,8 +159,8 @@ impl<R> Coordinator<R> {
         self.stage(&permit.stage).starts(now).collect()
     }
 
-    pub fn settled(&mut self, stage: &Arc<str>) {
-        self.stage(stage).unsettled -= 1;
+    pub fn settled(&mut self, stage: &Arc<str>, ticket: Ticket) {
+        self.stage(stage).settled(ticket);
     }
 
     fn open_floor(&mut self) {
@@ -190,10 +193,19 @@ impl<R> Coordinator<R> {
         let ticket = suspect.ticket;
         if !self.stages.get(&suspect.stage).is_some_and(Slots::takes_items) {
             self.let_go(|claim| claim.ticket == ticket);
-        } else if self.must_make_room() && !self.stages.values().any(Slots::is_busy) {
+        } else if self.has_made_room(now) {
             self.floor.advance(ticket, Floor::Announced);
             self.outbox.push(Command::Start(ticket), None);
         }
+    }
+
+    /// A crash would count against results that are not yet stored, so those come first, if they can.
+    fn has_made_room(&self, now: Duration) -> bool {
+        let Floor::Reserved(since, _) = self.floor else { return false };
+        let overdue = now >= since + RESULTS_AWAITED_FOR;
+        self.stages
+            .values()
+            .all(|slots| if overdue { slots.running == 0 } else { !slots.is_busy() })
     }
 
     fn horizon(&self) -> Option<Duration> {

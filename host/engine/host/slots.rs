@@ -18,6 +18,11 @@ const MAX_AHEAD: u32 = 256;
 pub const HELD_AT_MOST: Duration = Duration::from_millis(50);
 /// An item that was claimed ahead is marked as started once it has run this long.
 pub const MARK_AFTER: Duration = Duration::from_millis(10);
+/// While its unstored results weigh more, a stage claims nothing. That is more than a whole job's
+/// small ones, so a job whose row is locked holds up no other.
+const MAX_UNSETTLED_BYTES: usize = 32 << 20;
+/// What a result weighs besides what it writes.
+const RESULT_BYTES: usize = 2048;
 const MORE_OLD_AFTER: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,8 +51,9 @@ pub(super) struct Slots {
     /// It takes no new item.
     stopped: bool,
     pub running: u32,
-    /// Calls that have ended, and whose results are not yet stored.
-    pub unsettled: u32,
+    /// Calls that have ended, and whose results are not yet stored: their weight, by key and run.
+    unsettled: BTreeMap<(i64, u64), usize>,
+    unsettled_bytes: usize,
     /// Claimed and not started, each with the time of its claim.
     held: VecDeque<(Duration, Claim)>,
     /// Running, though the store shows them as queued.
@@ -101,7 +107,7 @@ impl Slots {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.running + self.unsettled > 0 || !self.held.is_empty()
+        self.running > 0 || !self.unsettled.is_empty() || !self.held.is_empty()
     }
 
     /// A closed stage ends only after a look that finds nothing.
@@ -120,8 +126,7 @@ impl Slots {
             }
             _ => 0,
         };
-        // Results that the store is slow to take must not pile up.
-        if self.unsettled > 2 * (slots + ahead) {
+        if self.unsettled_bytes > MAX_UNSETTLED_BYTES {
             return (0, 0);
         }
         let free = slots.saturating_sub(self.running + held);
@@ -254,6 +259,15 @@ impl Slots {
             let took = if is_small { SLOW.min(now - permit.since) } else { SLOW };
             self.mean_call = Some((self.mean_call.unwrap_or(QUICK * 2) * 15 + took) / 16);
         }
+    }
+
+    pub fn await_result(&mut self, ticket: Ticket, bytes: usize) {
+        self.unsettled.insert((ticket.key, ticket.run), RESULT_BYTES + bytes);
+        self.unsettled_bytes += RESULT_BYTES + bytes;
+    }
+
+    pub fn settled(&mut self, ticket: Ticket) {
+        self.unsettled_bytes -= self.unsettled.remove(&(ticket.key, ticket.run)).unwrap_or(0);
     }
 
     pub fn take_unmarked(&mut self, now: Duration) -> impl Iterator<Item = Ticket> {

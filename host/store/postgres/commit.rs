@@ -12,7 +12,8 @@ pub async fn commit(db: &Database, batch: &Batch) -> Result<Outcome, CommitError
     let outage = |error| CommitError::Outage(format!("{error:#}"));
     let bytes = batch.commands.iter().map(Command::bytes).sum();
     let mut tx = db.session().await.map_err(outage)?.carrying(bytes);
-    let error = match transact(&mut tx, batch).await {
+    let mut sent = false;
+    let error = match transact(&mut tx, batch, &mut sent).await {
         Ok(outcome) => return Ok(outcome),
         Err(error) => error,
     };
@@ -22,16 +23,16 @@ pub async fn commit(db: &Database, batch: &Batch) -> Result<Outcome, CommitError
         let answers = vec![Answer::Busy; batch.commands.len()];
         return Ok(Outcome { now: batch.not_before, answers, ..Outcome::default() });
     }
-    // Only a statement that the server refused is sure to have taken the whole commit with it.
-    let refused = code.is_some_and(|code| *code != SqlState::READ_ONLY_SQL_TRANSACTION);
-    if !refused || is_outage(&error) {
+    // Once the COMMIT is sent, only the server's own refusal is sure to have undone it.
+    let is_undone = code.map_or(!sent, |code| *code != SqlState::READ_ONLY_SQL_TRANSACTION);
+    if !is_undone || is_outage(&error) || error.is::<CommitError>() {
         return Err(outage(error));
     }
     tx.roll_back().await.map_err(outage)?;
     Err(CommitError::Refused(format!("{error:#}")))
 }
 
-async fn transact(tx: &mut Session, batch: &Batch) -> Result<Outcome> {
+async fn transact(tx: &mut Session, batch: &Batch, sent: &mut bool) -> Result<Outcome> {
     tx.set_in_transaction(true);
     let loaded = load::load(tx, batch).await?;
     let wall = loaded.wall;
@@ -42,6 +43,7 @@ async fn transact(tx: &mut Session, batch: &Batch) -> Result<Outcome> {
     write::write(&mut trip, &plan.changes, wall)?;
     let payloads = load::ask_for_payloads(&mut trip, plan.payloads_needed());
     trip.add("COMMIT", Vec::new());
+    *sent = true;
     let answers = tx.trip(trip).await?;
     tx.set_in_transaction(false);
     Ok(plan.finish(load::payloads(answers.rows(payloads))?))

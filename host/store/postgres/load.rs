@@ -89,7 +89,7 @@ pub async fn load(tx: &mut Session, batch: &Batch) -> Result<Loaded> {
     let begun = answers.rows(begun).first().context("the database answered with no row")?;
     if !begun.try_get::<_, bool>("alone")? {
         tx.query(include_str!("sql/end_last_commit.sql"), &[&COMMIT_LOCKS, &own_lock]).await?;
-        bail!("this host's last commit is still open");
+        bail!(CommitError::Outage("this host's last commit is still open".into()));
     }
     let mut loaded = beginning(begun)?;
     take_rivals(&mut loaded, &answers, rivals, guards)?;
@@ -249,7 +249,7 @@ async fn past(tx: &mut Session, seq: i64) -> Result<Past> {
             stage: row.try_get::<_, &str>(2)?.into(),
             state: rows::state(row)?,
             is_notice: row.try_get(4)?,
-            run: row.try_get::<_, i64>(5)? as u64,
+            run: stored_count(row.try_get::<_, i64>(5)?).into(),
             crashes: count(row, 6)?,
             digest: shared_text(row, 7)?,
         })
@@ -307,7 +307,7 @@ fn window(answers: &Answers, [due, later, old]: [Stub; 3]) -> Result<Window> {
 }
 
 fn count(row: &Row, column: usize) -> Result<u32> {
-    Ok(row.try_get::<_, i32>(column)? as u32)
+    Ok(stored_count(row.try_get::<_, i32>(column)?))
 }
 
 fn shared_text(row: &Row, column: usize) -> Result<Option<Arc<str>>> {
@@ -323,7 +323,7 @@ fn queue_row(row: &Row) -> Result<QueueRow> {
         is_notice: row.try_get(3)?,
         born_at: row.try_get(4)?,
         due_at: row.try_get(5)?,
-        run: row.try_get::<_, i64>(6)? as u64,
+        run: stored_count(row.try_get::<_, i64>(6)?).into(),
         hold: row.try_get::<_, Option<HostId>>(7)?.map(hold).transpose()?,
         crashes: count(row, 10)?,
         crashes_in_a_row: count(row, 11)?,

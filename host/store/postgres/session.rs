@@ -160,6 +160,10 @@ impl Session {
             }));
         for answer in &mut sent {
             poll_immediate(answer.as_mut()).await;
+            // One that could not be sent must not be followed by a COMMIT.
+            if matches!(answer.as_mut().output_mut(), Some(Err(_))) {
+                break;
+            }
         }
         let mut answers = Vec::new();
         for mut answer in sent {

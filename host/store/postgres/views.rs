@@ -6,7 +6,7 @@ use tokio_postgres::types::Json;
 
 use super::rows::{self, state_name, timestamp};
 use super::session::Database;
-use crate::engine::{JobId, State, duration};
+use crate::engine::{JobId, State, duration, stored_count};
 use crate::store::{Filter, ItemReader, Job, JobCounts, MAX_EMITTED_SHOWN, Page, Revision, Span};
 use crate::store::{StageStats, Stats, StoredItem, readable};
 
@@ -50,7 +50,7 @@ fn item(row: &Row) -> Result<StoredItem<'_>> {
         stage: row.try_get("stage")?,
         state: rows::state(row)?,
         is_notice: row.try_get("is_notice")?,
-        crashes: row.try_get::<_, i32>("crashes")? as u32,
+        crashes: stored_count(row.try_get::<_, i32>("crashes")?),
         digest: row.try_get("digest")?,
         due_in: row.try_get("due_in")?,
         history: row.try_get("history")?,

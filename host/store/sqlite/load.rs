@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, Row};
 
 use super::checkpoints;
-use super::rows::{Sql, shared_text, state_of, text};
+use super::rows::{Sql, count, parent, shared_text, state_of, text};
 use crate::engine::*;
 
 macro_rules! queue_rows {
@@ -104,15 +104,15 @@ fn queue_row(row: &Row<'_>) -> Result<QueueRow> {
     let hold = |host| anyhow::Ok(Hold { host, serial: row.get(8)?, started: row.get(9)? });
     Ok(QueueRow {
         key: row.get(0)?,
-        parent: row.get(1)?,
+        parent: parent(row, 1)?,
         stage: shared_text(row, 2)?.unwrap_or_default(),
         is_notice: row.get(3)?,
         born_at: row.get(4)?,
         due_at: row.get(5)?,
-        run: row.get(6)?,
+        run: count(row, 6)?.into(),
         hold: row.get::<_, Option<HostId>>(7)?.map(hold).transpose()?,
-        crashes: row.get(10)?,
-        crashes_in_a_row: row.get(11)?,
+        crashes: count(row, 10)?,
+        crashes_in_a_row: count(row, 11)?,
         suspect: row.get(12)?,
         wary: row.get(13)?,
         revision: row.get(14)?,
@@ -127,19 +127,21 @@ fn job_row(row: &Row<'_>) -> Result<JobRow> {
         id: row.get(1)?,
         state: state_of(row.get(2)?),
         finished_at: row.get(3)?,
-        items: row.get(4)?,
-        unfinished: row.get(5)?,
+        items: count(row, 4)?,
+        unfinished: count(row, 5)?,
         has_failed: row.get(6)?,
         has_files: row.get(7)?,
     })
 }
 
 /// It is the input of the job's first item.
+const REQUEST: &str =
+    "SELECT input FROM queue WHERE key = ?1 UNION ALL SELECT input FROM items WHERE key = ?1";
+
+/// To show or compare, so whatever is left of a damaged one will do.
 pub fn request(db: &Connection, seq: i64) -> Result<Arc<str>> {
-    let sql =
-        "SELECT input FROM queue WHERE key = ?1 UNION ALL SELECT input FROM items WHERE key = ?1";
-    let row = db.first(sql, [item_key(seq, 0)])?;
-    row.map(|(input,)| input).context("the job has no first item")
+    let found = db.all(REQUEST, [item_key(seq, 0)], |row| shared_text(row, 0))?;
+    Ok(found.into_iter().flatten().next().unwrap_or_default())
 }
 
 fn rival(db: &Connection, guard: &Guard) -> Result<Option<Rival>> {
@@ -170,12 +172,12 @@ fn past(db: &Connection, seq: i64, wall: i64) -> Result<Past> {
         |row| {
             Ok(ItemRow {
                 key: row.get(0)?,
-                parent: row.get(1)?,
+                parent: parent(row, 1)?,
                 stage: row.get(2)?,
                 state: state_of(row.get(3)?),
                 is_notice: row.get(4)?,
-                run: row.get(5)?,
-                crashes: row.get(6)?,
+                run: count(row, 5)?.into(),
+                crashes: count(row, 6)?,
                 digest: shared_text(row, 7)?,
             })
         },
@@ -202,7 +204,7 @@ pub fn payloads(db: &Connection, keys: &[i64]) -> Result<BTreeMap<i64, Payload>>
             let request = match requests.get(&seq) {
                 _ if item_number(key) == 0 => input.clone(),
                 Some(known) => known.clone(),
-                None => request(db, seq)?,
+                None => db.first::<(_,)>(REQUEST, [item_key(seq, 0)])?.context("no request")?.0,
             };
             requests.insert(seq, request.clone());
             anyhow::Ok(Content {

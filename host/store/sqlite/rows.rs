@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use serde::de::DeserializeOwned;
 
-use crate::engine::{JobId, State, millis};
+use crate::engine::{JobId, State, millis, stored_count};
 
 pub fn state_code(state: State) -> u8 {
     match state {
@@ -21,7 +21,7 @@ pub fn state_code(state: State) -> u8 {
     }
 }
 
-pub fn state_of(code: u8) -> State {
+pub fn state_of(code: i64) -> State {
     match code {
         0 | 1 => State::Queued,
         2 => State::Running,
@@ -46,6 +46,14 @@ pub fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T> {
 /// Damage to it is for whoever parses it to find.
 pub fn text<'a>(row: &'a Row<'_>, column: usize) -> Result<Option<Cow<'a, str>>> {
     Ok(row.get_ref(column)?.as_bytes_or_null()?.map(String::from_utf8_lossy))
+}
+
+pub fn count(row: &Row<'_>, column: usize) -> Result<u32> {
+    Ok(stored_count(row.get::<_, i64>(column)?))
+}
+
+pub fn parent(row: &Row<'_>, column: usize) -> Result<Option<u32>> {
+    Ok(row.get::<_, Option<i64>>(column)?.map(stored_count))
 }
 
 pub fn shared_text(row: &Row<'_>, column: usize) -> Result<Option<Arc<str>>> {

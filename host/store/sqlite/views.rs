@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, Row};
 
 use super::list::RUNNING_JOBS;
-use super::rows::{Sql, state_of, text, timestamp};
+use super::rows::{Sql, count, parent, state_of, text, timestamp};
 use super::{artifacts, load};
 use crate::engine::{JobId, duration, item_key, item_number, item_range};
 use crate::store::{
@@ -49,11 +49,11 @@ fn items(db: &Connection, (seq, id): (i64, JobId), span: Span, now: i64) -> Resu
         let (key, history) = (row.get(0)?, text(row, 8)?.unwrap_or_default());
         let item = StoredItem {
             number: item_number(key),
-            parent: row.get(1)?,
+            parent: parent(row, 1)?,
             stage: row.get(2)?,
             state: state_of(row.get(3)?),
             is_notice: row.get(4)?,
-            crashes: row.get(5)?,
+            crashes: count(row, 5)?,
             digest: text(row, 6)?.map(String::from),
             due_in: row.get(7)?,
             history: &history,

@@ -1,7 +1,11 @@
 -- Hosts of schema 001 may be running. They read the version only at their start, so they are fenced:
 -- they go on accepting and showing jobs, claim nothing, and stop cleanly. Nothing here reads an
 -- ended job.
+--
+-- Their writes queue behind this lock, so it is given up quickly, and the migration tried again.
+SET LOCAL lock_timeout = '100ms';
 LOCK TABLE jobs, queue, hosts;
+SET LOCAL lock_timeout = '4s';
 
 ALTER TABLE queue
     -- Whether its holder's call has begun.
