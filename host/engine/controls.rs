@@ -114,7 +114,8 @@ fn retry(ledger: &mut Ledger<'_>, gate: &mut Gate, job: &JobRow, past: Past) -> 
         }
     }
     ledger.change_job(job.seq, |job| (job.state, job.has_failed) = (State::Queued, false));
-    gate.reopen(job.id, past.guard);
+    let runs = ledger.unfinished_of(job.seq).any(QueueRow::is_running);
+    gate.reopen(job.id, if runs { State::Running } else { State::Queued }, past.guard);
     Retried::Done
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Batch, Command, Guard, HostId, ItemRow, JobId, JobRow, NextStep, QueueRow};
+use super::{Batch, Command, Guard, ItemRow, JobId, JobRow, NextStep, QueueRow};
 use super::{Recovery, State, job_seq};
 
 /// Besides these, a store loads a `Window` for each of the batch's wants.
@@ -84,8 +84,8 @@ pub struct Busy {
     pub items: BTreeSet<i64>,
     pub jobs: BTreeSet<i64>,
     pub whole_jobs: BTreeSet<JobId>,
-    /// Hosts that hold a locked row which a recovery names.
-    pub holders: BTreeSet<HostId>,
+    /// Those that name a locked row.
+    pub recoveries: Vec<Recovery>,
 }
 
 /// The job that holds a guard.

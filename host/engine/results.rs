@@ -120,7 +120,7 @@ pub(super) fn recover(ledger: &mut Ledger<'_>, busy: &Busy, recovery: &Recovery)
         row.wary |= recovery.crashed;
         row.hold = None;
     }
-    match busy.holders.contains(&recovery.host) {
+    match busy.recoveries.contains(recovery) {
         true => Answer::Busy,
         false => Answer::Recovered(keys.len() as u32),
     }

@@ -1,6 +1,7 @@
 //! Whether a job is accepted: its key, its unique value, and the room.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -51,12 +52,11 @@ impl Gate {
         self.rivals.get(guard).map(|rival| rival.id)
     }
 
-    /// For a job that is unfinished again. `guard` is its unique value, with its request.
-    pub fn reopen(&mut self, id: JobId, guard: Option<(Guard, std::sync::Arc<str>)>) {
-        let own = self.rivals.values_mut().filter(|it| it.id == id && it.state.has_ended());
-        own.for_each(|rival| rival.state = State::Queued);
+    /// For a job that a retry left in `state`. `guard` is its unique value, with its request.
+    pub fn reopen(&mut self, id: JobId, state: State, guard: Option<(Guard, Arc<str>)>) {
+        self.rivals.values_mut().filter(|it| it.id == id).for_each(|rival| rival.state = state);
         if let Some((guard, request)) = guard {
-            self.rivals.entry(guard).or_insert(Rival { id, state: State::Queued, request });
+            self.rivals.entry(guard).or_insert(Rival { id, state, request });
         }
     }
 }

@@ -106,7 +106,7 @@ impl Memory {
         for recovery in needs.recoveries {
             for row in self.queue.values().filter(|row| recovery.names(row)) {
                 match locked(row.key) {
-                    true => drop(loaded.busy.holders.insert(recovery.host)),
+                    true => loaded.busy.recoveries.push(recovery.clone()),
                     false => loaded.queue.push(row.clone()),
                 }
             }

@@ -52,6 +52,18 @@ async fn a_claim_skips_locked_items() {
 }
 
 #[tokio::test]
+async fn a_locked_item_holds_up_only_the_recovery_that_names_it() {
+    let rig = Rig::postgres().await;
+    rig.accept(job("{}")).await;
+    rig.take("a").await;
+    let client = rig.connect().await;
+    client.batch_execute("BEGIN; SELECT FROM queue FOR UPDATE").await.unwrap();
+    let of = |serials| Command::Recover(Recovery { host: rig.host_id(), serials, crashed: false });
+    let answers = rig.batch(vec![of(0..=9), of(10..=10)], Vec::new()).await.answers;
+    assert_eq!(answers, [Answer::Busy, Answer::Recovered(0)]);
+}
+
+#[tokio::test]
 async fn items_go_back_if_the_answer_to_their_claim_is_lost() {
     for goes_through in [true, false] {
         let rig = Rig::postgres().await;

@@ -217,3 +217,14 @@ pub async fn a_retry_reruns_failures_and_cancels_their_notices(rig: Rig) {
     rig.end(&second, succeed(&[], &[])).await;
     assert_eq!(rig.states(id).await, (Succeeded, vec![Succeeded, Succeeded, State::Cancelled]));
 }
+
+pub async fn a_repeat_beside_a_retry_shows_the_state_that_the_retry_left(rig: Rig) {
+    let id = rig.accept(keyed("{}", None, Some("u"))).await;
+    rig.run("a", fail(Some("n"))).await;
+    rig.take("n").await;
+    assert_eq!(rig.states(id).await, (Running, vec![Failed, Running]));
+
+    let both = vec![Command::Retry(id), Command::Submit(keyed("{}", None, Some("u")).into())];
+    let answers = rig.batch(both, Vec::new()).await.answers;
+    assert_eq!(answers[1], Answer::Submitted(Submitted::Repeated(id, Queued)));
+}

@@ -36,7 +36,8 @@ suite! {
         a_crowd_of_submits_makes_one_job_for_each_key,
         lists_filter_and_page,
         cancel_and_delete_beat_a_hand_over,
-        a_retry_reruns_failures_and_cancels_their_notices;
+        a_retry_reruns_failures_and_cancels_their_notices,
+        a_repeat_beside_a_retry_shows_the_state_that_the_retry_left;
     work:
         a_hand_over_commits_once,
         the_largest_hand_over_commits,

@@ -104,7 +104,7 @@ pub async fn load(tx: &mut Session, batch: &Batch) -> Result<Loaded> {
     loaded.busy.items = skipped(tx, sql, &needs.items, got.map(|row| row.key).collect()).await?;
     for (recovery, stub) in needs.recoveries.iter().zip(recoveries) {
         if !take_items(&mut loaded, answers.rows(stub))? {
-            loaded.busy.holders.insert(recovery.host);
+            loaded.busy.recoveries.push((*recovery).clone());
         }
     }
     for stubs in windows {
