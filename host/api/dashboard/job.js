@@ -109,9 +109,9 @@ function itemView(item, parentStage) {
     item.error && item.state !== "succeeded" && html("p", { class: "banner failed" }, item.error),
     item.attempts.length > 0 &&
       fold("Attempts", item.state !== "succeeded" || item.attempts.length > 1, attemptTable(item.attempts)),
-    // The wrapper's reversed flow keeps the log's end in view as it grows.
     item.abridged &&
       html("p", {}, "This job is too large to show this item's attempts and log. The API's /items has them."),
+    // The wrapper's reversed flow keeps the log's end in view as it grows.
     item.log && fold("Log", true, html("div", { class: "log", tabindex: 0 }, html("pre", {}, item.log))),
     item.emitted === null
       ? quiet("The job has emitted too much to show this item's values.")
