@@ -6,6 +6,7 @@ mod cli;
 mod config;
 mod engine;
 mod heap;
+mod json;
 mod pipeline;
 mod plugin;
 #[cfg(test)]
@@ -21,4 +22,11 @@ fn main() {
     heap::configure();
     // Returning would wait for threads that a stop must not: compiles and hung file calls.
     std::process::exit(cli::run());
+}
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(cases) }
 }

@@ -38,5 +38,4 @@ pub use retry::MAX_HAND_OVER;
 pub use retry::{Judge, Saved};
 pub use rows::*;
 pub use schedule::{EXPIRY_BATCH, Outlook, Want};
-pub use submit::is_exact;
 pub use time::{duration, millis};

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::ledger::Ledger;
 use super::loaded::Busy;
 use super::{Answer, Guard, GuardKind, JobId, NewJob, Rival, State, Submitted};
+use crate::json;
 
 /// Knows who holds each guard, as the commit's earlier commands have left it.
 pub(super) struct Gate {
@@ -28,7 +27,7 @@ impl Gate {
         }
         if let Some((guard, rival)) = guards.iter().find_map(|it| self.rivals.get_key_value(it)) {
             return Answer::Submitted(match guard.kind {
-                _ if same_request(&rival.request, &job.request) => {
+                _ if json::same(&rival.request, &job.request) => {
                     Submitted::Repeated(rival.id, rival.state)
                 }
                 GuardKind::IdempotencyKey => Submitted::KeyReused(rival.id),
@@ -58,23 +57,5 @@ impl Gate {
         if let Some((guard, request)) = guard {
             self.rivals.entry(guard).or_insert(Rival { id, state, request });
         }
-    }
-}
-
-/// Whether two requests are the same JSON, however they are spaced and ordered.
-fn same_request(a: &str, b: &str) -> bool {
-    let parse = |text| serde_json::from_str::<Value>(text).ok();
-    a == b || parse(a).is_some_and(|a| is_exact(&a) && Some(a) == parse(b))
-}
-
-/// False if it holds a number so long that parsing may have dropped whole digits.
-pub fn is_exact(value: &Value) -> bool {
-    match value {
-        Value::Number(number) if number.is_f64() => {
-            number.as_f64().is_some_and(|it| it.abs() < 2f64.powi(f64::MANTISSA_DIGITS as i32))
-        }
-        Value::Array(values) => values.iter().all(is_exact),
-        Value::Object(fields) => fields.values().all(is_exact),
-        _ => true,
     }
 }

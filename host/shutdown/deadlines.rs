@@ -81,7 +81,6 @@ impl<'a> Deadlines<'a> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
     use crate::config::Stage;
@@ -105,11 +104,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::with_cases(1000)
-        })]
+        #![proptest_config(crate::seeded(1000))]
 
         #[test]
         fn deadlines_follow_the_graph_and_fit_inside_grace(

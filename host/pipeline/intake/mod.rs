@@ -13,6 +13,7 @@ pub(super) use request::is_storable;
 use super::Host;
 use crate::config::{Config, Pipeline};
 use crate::engine::{Answer, Command, JobId, NewJob, State, Submitted};
+use crate::json::Tree;
 
 #[derive(Clone)]
 pub struct Intake(pub(super) Arc<Host>);
@@ -64,17 +65,22 @@ fn check<'a>(given: Submission<'_>, config: &'a Config) -> Result<(NewJob, &'a P
         let known = config.pipelines.keys().cloned().collect();
         return Err(Refusal::NoPipeline { name: given.pipeline, known });
     };
-    let (text, value) = request::parse(given.body)?;
+    let text = request::text(given.body)?;
+    let names_values = pipeline.owner_by.is_some() || pipeline.unique_by.is_some();
+    let tree = names_values.then(|| Tree::parse(text)).flatten();
     let job = NewJob {
         pipeline: given.pipeline,
         stage: pipeline.start.as_str().into(),
         request: text.into(),
-        owner: pipeline.owner_by.as_ref().map_or(Ok(None), |at| request::owner(&value, at))?,
+        owner: pipeline
+            .owner_by
+            .as_ref()
+            .map_or(Ok(None), |at| request::owner(tree.as_ref(), at))?,
         idempotency_key,
         unique_value: pipeline
             .unique_by
             .as_ref()
-            .map(|at| request::unique(&value, at))
+            .map(|at| request::unique(tree.as_ref(), at))
             .transpose()?,
         max_unfinished: config.max_unfinished_jobs,
     };

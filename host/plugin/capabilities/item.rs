@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use serde::de::IgnoredAny;
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
@@ -46,8 +45,8 @@ impl HostItem for Guest {
 
     fn emit(&mut self, _: This, json: String) -> Result<Result<(), String>> {
         enforce(json.len() <= VALUE, || format!("emit limit: one value may be {}", size(VALUE)))?;
-        if let Err(error) = serde_json::from_str::<IgnoredAny>(&json) {
-            return Ok(Err(format!("an emitted value must be JSON: {error}")));
+        if let Err(what) = crate::json::check(&json) {
+            return Ok(Err(format!("an emitted value must be JSON, and this is {what}")));
         }
         self.emitted_bytes += json.len();
         enforce(self.call.emitted.len() < VALUES && self.emitted_bytes <= EMITTED, || {
