@@ -7,6 +7,7 @@ mod config;
 mod engine;
 mod heap;
 mod json;
+mod logs;
 mod pipeline;
 mod plugin;
 #[cfg(test)]

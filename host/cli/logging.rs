@@ -4,6 +4,8 @@ use std::io::{IsTerminal, Write, stderr};
 
 use tracing_subscriber::EnvFilter;
 
+use crate::logs::Sink;
+
 /// Libraries speak only of what goes wrong.
 const DEFAULT_LEVELS: &str = "warn,drainline=info,guest=info";
 
@@ -26,7 +28,7 @@ pub fn init(format: Format) {
     };
     let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(levels))
-        .with_writer(stderr)
+        .with_writer(|| Sink)
         // Reporting a closed stderr on stderr would panic.
         .log_internal_errors(false);
     match format {
@@ -42,6 +44,6 @@ pub fn init(format: Format) {
 pub fn last_words(format: Format, error: &anyhow::Error) {
     match format {
         Format::Json => tracing::error!("{error:#}"),
-        Format::Text => drop(writeln!(stderr(), "error: {error:#}")),
+        Format::Text => drop(Sink.write_all(format!("error: {error:#}\n").as_bytes())),
     }
 }

@@ -16,11 +16,15 @@ mod terminal;
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::ConfigError;
+use crate::{logs, shutdown};
+
+const LAST_LINES_WITHIN: Duration = Duration::from_secs(1);
 
 /// A job host that is safe to stop, with WebAssembly components as workers.
 #[derive(Parser)]
@@ -70,9 +74,16 @@ struct ConfigFile {
 pub fn run() -> i32 {
     let cli = Cli::parse();
     logging::init(cli.log_format);
-    let Err(error) = execute(cli.command) else { return 0 };
-    logging::last_words(cli.log_format, &error);
-    if error.is::<ConfigError>() { 2 } else { 1 }
+    let status = execute(cli.command).map_or_else(
+        |error| {
+            logging::last_words(cli.log_format, &error);
+            if error.is::<ConfigError>() { 2 } else { 1 }
+        },
+        |()| 0,
+    );
+    shutdown::settle_status(status);
+    logs::flush(LAST_LINES_WITHIN);
+    status
 }
 
 fn execute(command: Command) -> Result<()> {

@@ -12,7 +12,7 @@ use super::ConfigFile;
 use crate::config;
 use crate::pipeline::{self, Front, Host, Stages};
 use crate::shutdown::Signals;
-use crate::{api, heap, store};
+use crate::{api, heap, logs, store};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +25,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let signals = Signals::install()?;
+    logs::buffer()?;
     let config = config::load(&args.file.config)?;
     signals.configure(config.shutdown);
     let _lock = store::lock_data_dir(&config.data_dir)?;

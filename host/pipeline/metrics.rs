@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use prometheus_client::encoding::text;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -100,13 +100,16 @@ impl Metrics {
         let mut out = String::new();
         // Writing to a string cannot fail.
         let _ = text::encode_registry(&mut out, &self.registry);
-        let _ = text::encode(&mut out, &store_gauges(stats));
+        let _ = text::encode(&mut out, &read_now(stats));
         out
     }
 }
 
-fn store_gauges(stats: Option<&Stats>) -> Registry {
+/// What is not counted here, but asked for at each scrape.
+fn read_now(stats: Option<&Stats>) -> Registry {
     let mut registry = Registry::with_prefix("drainline");
+    let dropped = ConstCounter::new(crate::logs::dropped());
+    registry.register("log_lines_dropped", "Lines that the log's reader was too slow for", dropped);
     let up: Gauge = Gauge::default();
     up.set(stats.is_some().into());
     registry.register("store_up", "Whether the store answered", up);

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 pub use door::Door;
-pub use signals::{Cause, Signals};
+pub use signals::{Cause, Signals, settle_status};
 pub use tree::StageControl;
 
 use crate::config::{Graph, ShutdownMode};

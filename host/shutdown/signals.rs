@@ -4,6 +4,7 @@
 //! not even a full log pipe, can hold the exit.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -19,6 +20,13 @@ use crate::config::Shutdown;
 
 /// A terminal and a supervisor may both pass on the same signal.
 const ECHO: Duration = Duration::from_millis(100);
+
+static STATUS_AT_DEADLINE: AtomicI32 = AtomicI32::new(1);
+
+/// For when only the log is left to wait for: if `grace` ends first, the status is still this.
+pub fn settle_status(status: i32) {
+    STATUS_AT_DEADLINE.store(status, Ordering::Relaxed);
+}
 
 #[derive(Clone)]
 pub struct Cause {
@@ -133,8 +141,8 @@ impl Signals {
             std::future::pending::<()>().await;
         };
         cause.within(exit_time(settings), HURRIED.exit, second).await;
-        // The ordered stop exits before this unless its last write is stuck.
-        std::process::exit(1);
+        // The ordered stop exits before this unless its last write, or the log, is stuck.
+        std::process::exit(STATUS_AT_DEADLINE.load(Ordering::Relaxed));
     }
 }
 
