@@ -30,5 +30,10 @@ pub async fn run(path: &Path) -> Result<()> {
         writeln!(out, "stage {name} runs {} ({digest:.19}){unused}", stage.plugin)?;
     }
     writeln!(out, "{} is valid", path.display())?;
+    writeln!(
+        out,
+        "not checked: each stage's `config`, which only its plugin can judge; \
+         `drainline plugin run` tries it on an item"
+    )?;
     Ok(())
 }

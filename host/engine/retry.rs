@@ -16,9 +16,10 @@ pub const MAX_HAND_OVER: ByteSize = ByteSize::mib(64);
 const KEPT_CALLS: usize = 50;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 /// A plugin that suspends unasked waits at least this long, doubled for each time in a row
-/// that it wrote no checkpoint, so it cannot busy-loop.
+/// that it wrote no checkpoint, so it cannot busy-loop. One that asks for a long wait gets just that.
 const SHORTEST_SUSPENSION: Duration = Duration::from_millis(25);
 const LONGEST_IDLE_SUSPENSION: Duration = Duration::from_secs(10);
+const LONG_SUSPENSION: Duration = Duration::from_secs(1);
 const WHILE_UNAVAILABLE: Duration = Duration::from_secs(1);
 
 /// How things stand with an item's checkpoint.
@@ -172,7 +173,8 @@ impl Judge<'_> {
             if self.checkpointed().is_some() { 0 } else { history.idle_suspensions + 1 };
         let least =
             doubled(SHORTEST_SUSPENSION, history.idle_suspensions).min(LONGEST_IDLE_SUSPENSION);
-        (self.requeue(asked.max(least)), CallOutcome::Suspended, None)
+        let wait = if asked < LONG_SUSPENSION { asked.max(least) } else { asked };
+        (self.requeue(wait), CallOutcome::Suspended, None)
     }
 
     fn retry(
@@ -185,6 +187,7 @@ impl Judge<'_> {
         if history.attempt() >= self.stage.max_attempts {
             return self.fail(reason_if_last, message, history);
         }
+        let least = least.mul_f64(spread(self.chance));
         let wait = backoff(self.stage.backoff, history.failures, self.chance).max(least);
         history.failures += 1;
         (history.worked_ms, history.idle_suspensions) = (0, 0);
@@ -212,9 +215,13 @@ fn doubled(base: Duration, times: u32) -> Duration {
 }
 
 /// Jitter keeps the items of one outage from all coming back at once.
+fn spread(chance: f64) -> f64 {
+    1.0 + chance / 4.0
+}
+
 fn backoff(first: Duration, earlier_failures: u32, chance: f64) -> Duration {
     let longest = LONGEST_BACKOFF.max(first);
-    let spread = 1.0 + chance / 4.0;
+    let spread = spread(chance);
     let wait = doubled(first, earlier_failures).min(longest).mul_f64(spread);
     if wait <= longest { wait } else { longest.div_f64(spread).max(first) }
 }

@@ -131,6 +131,9 @@ fn item(item: &Item) -> String {
     let status = status(item).map(|status| format!(": {status}")).unwrap_or_default();
     let mut lines = vec![printable(&format!("{} {}{status}", item.stage, word(item.state)))];
     lines.extend(item.due_at.map(|at| format!("  next try at {}", time(at))));
+    let wear = [("crashes", item.crashes), ("interruptions", item.interruptions)];
+    let wear = wear.iter().filter(|(_, count)| *count > 0);
+    lines.extend(wear.map(|(what, count)| format!("  {what}: {count}")));
     if !item.attempts.is_empty() {
         let rows = item.attempts.iter().map(|call| {
             [
