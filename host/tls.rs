@@ -17,14 +17,18 @@ pub fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// Trusts the system's roots and those in `ca_file`. It blocks.
+/// The system's roots and those in `ca_file`. It blocks.
+pub fn all_roots(ca_file: Option<&Path>) -> Result<Vec<CertificateDer<'static>>> {
+    // A system with no roots can still reach plain HTTP and a private CA.
+    let mut roots = rustls_native_certs::load_native_certs().certs;
+    roots.extend(ca_file.map(read_roots).transpose()?.into_iter().flatten());
+    Ok(roots)
+}
+
+/// Trusts `all_roots`. It blocks.
 pub fn client_config(ca_file: Option<&Path>) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
-    // A system with no roots can still reach plain HTTP and a private CA.
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    if let Some(path) = ca_file {
-        roots.add_parsable_certificates(read_roots(path)?);
-    }
+    roots.add_parsable_certificates(all_roots(ca_file)?);
     Ok(ClientConfig::builder_with_provider(Arc::new(provider()))
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)

@@ -1,5 +1,6 @@
 //! Several hosts on PostgreSQL, with a shared folder or S3.
 
+mod certificates;
 mod leases;
 mod migrate;
 mod outages;

@@ -1,4 +1,4 @@
-//! A real PostgreSQL and a real S3 server (MinIO), each on loopback in a temporary folder.
+//! A real PostgreSQL, PgBouncer and S3 server (MinIO), each on loopback in a temporary folder.
 //! The host's unit tests include this file too, so it stands alone.
 
 #![allow(dead_code, reason = "the unit and the integration tests each use a part")]
@@ -33,6 +33,7 @@ fn find(program: &str) -> PathBuf {
     std::iter::once(Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/conda/bin"))
         .chain(debian.map(|version| version.path().join("bin")))
         .chain(std::env::split_paths(&path))
+        .chain(["/usr/sbin".into()])
         .find_map(|folder| folder.join(program).canonicalize().ok())
         .unwrap_or_else(|| panic!("this test needs `{program}`: run scripts/test-tools"))
 }
@@ -109,18 +110,22 @@ impl Postgres {
 
     /// Its certificate is for 127.0.0.1 alone, and is signed by `ca_file`.
     pub fn with_tls() -> Self {
-        let server = Self::create("hostssl");
-        let openssl = |arguments: &str| {
-            let mut command = server.as_owner(find("openssl"));
-            let common = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-            output(command.args(common.split(' ')).args(arguments.split_whitespace()));
-        };
-        openssl("-subj /CN=test-ca -keyout ca.key -out ca.crt");
-        openssl(
-            "-subj /CN=test-database -keyout data/server.key -out data/server.crt
+        Self::with_certificate(&[
+            "req -x509 NEW_KEY -subj /CN=test-ca -keyout ca.key -out ca.crt",
+            "req -x509 NEW_KEY -subj /CN=test-database -keyout data/server.key -out data/server.crt
              -CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1
              -addext basicConstraints=critical,CA:FALSE",
-        );
+        ])
+    }
+
+    /// These runs of `openssl`, in the folder of `ca_file`, make `data/server.crt` and its key.
+    pub fn with_certificate(recipe: &[&str]) -> Self {
+        let server = Self::create("hostssl");
+        for step in recipe {
+            let step =
+                step.replace("NEW_KEY", "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes");
+            output(server.as_owner(find("openssl")).args(step.split_whitespace()));
+        }
         fs::set_permissions(server.path("data/server.key"), PermissionsExt::from_mode(0o600))
             .unwrap();
         server.configure("ssl = on");
@@ -181,6 +186,12 @@ impl Postgres {
         self.process.start(command.args(["-D", "data"]), &self.path("log"), is_ready);
     }
 
+    pub fn restart_with(&self, settings: &str) {
+        self.stop();
+        self.configure(settings);
+        self.start_again();
+    }
+
     /// A fast shutdown: open transactions are rolled back.
     pub fn stop(&self) {
         self.process.end(Signal::INT);
@@ -224,6 +235,12 @@ impl Postgres {
         output(Command::new(self.programs.join("psql")).args(["-XAtq", "-d", url, "-c", sql]))
     }
 
+    /// Whether libpq can log in.
+    pub fn lets_in(&self, url: &str) -> bool {
+        let mut psql = Command::new(self.programs.join("psql"));
+        psql.args(["-X", "-d", url, "-c", "SELECT"]).output().unwrap().status.success()
+    }
+
     pub fn ca_file(&self) -> PathBuf {
         self.path("ca.crt")
     }
@@ -237,6 +254,49 @@ impl Drop for Postgres {
     fn drop(&mut self) {
         self.thaw();
         self.crash();
+    }
+}
+
+/// PgBouncer, before all the databases of one server.
+pub struct Pooler {
+    port: u16,
+    server_port: u16,
+    process: Process,
+}
+
+impl Pooler {
+    pub fn start(server: &Postgres, settings: &str) -> Self {
+        let pooler =
+            Self { port: free_port(), server_port: server.port, process: Process::default() };
+        let file = |kind: &str| server.path(&format!("pooler-{}.{kind}", pooler.port));
+        fs::write(file("users"), format!("\"drainline\" \"{DATABASE_PASSWORD}\"\n")).unwrap();
+        let config = format!(
+            "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = {}\n{settings}\n",
+            server.port,
+            pooler.port,
+            file("users").display(),
+        );
+        fs::write(file("ini"), config).unwrap();
+        let is_ready =
+            || fs::read_to_string(file("log")).is_ok_and(|log| log.contains("process up"));
+        pooler.process.start(
+            server.as_owner(find("pgbouncer")).arg(file("ini")),
+            &file("log"),
+            is_ready,
+        );
+        pooler
+    }
+
+    /// The way through it to one of the server's URLs.
+    pub fn url(&self, direct: &str) -> String {
+        direct.replace(&format!(":{}/", self.server_port), &format!(":{}/", self.port))
+    }
+}
+
+impl Drop for Pooler {
+    fn drop(&mut self) {
+        self.process.end(Signal::KILL);
     }
 }
 

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use tokio_postgres::error::SqlState;
 
-use super::session::{Database, Session, is_outage};
+use super::errors::is_outage;
+use super::session::{Database, Session};
 use super::trip::Trip;
 use super::{load, write};
 use crate::engine::{self, Answer, Batch, Command, CommitError, Outcome};

@@ -6,6 +6,8 @@
 mod address;
 mod artifacts;
 mod commit;
+mod connect;
+mod errors;
 mod expiry;
 mod import;
 mod lease;
@@ -14,6 +16,7 @@ mod rows;
 mod schema;
 mod session;
 mod trip;
+mod trust;
 mod upkeep;
 mod views;
 mod wake;
@@ -89,7 +92,7 @@ impl Postgres {
         let mut waited = false;
         let identity = loop {
             match member.join(waited).await {
-                Err(error) if session::is_outage(&error) => {
+                Err(error) if errors::is_outage(&error) => {
                     if !std::mem::replace(&mut waited, true) {
                         tracing::warn!("waiting for the database: {error:#}");
                     }

@@ -4,19 +4,21 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
+use deadpool::managed::{Manager, Metrics, Object, Pool, PoolError, RecycleError, RecycleResult};
+use deadpool_postgres::ClientWrapper;
 use futures_util::TryStreamExt;
-use futures_util::future::{maybe_done, poll_immediate};
+use futures_util::future::{maybe_done, poll_fn, poll_immediate};
 use tokio::time::timeout;
-use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
+use tokio_postgres::{AsyncMessage, Row};
 
 use super::address::Address;
+use super::connect::Connection;
+use super::errors::NO_ANSWER;
 use super::trip::{Answers, Trip};
 
 /// For a connection, and then for each row of an answer.
 pub const PATIENCE: Duration = Duration::from_secs(5);
-const NO_ANSWER: &str = "the database does not answer";
 /// A large write gets the time that it would take at this rate.
 const SLOWEST_BYTES_PER_SECOND: usize = 1 << 20;
 
@@ -36,35 +38,52 @@ const SETTINGS: &str = "
     SET enable_sort = off;
     SET jit = off;
     SET max_parallel_workers_per_gather = 0;
-    SET client_min_messages = error;
+    SET client_min_messages = warning;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'";
 
 pub type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
+impl Manager for Address {
+    type Type = ClientWrapper;
+    type Error = anyhow::Error;
+
+    async fn create(&self) -> Result<ClientWrapper> {
+        let (client, connection) = self.connect().await?;
+        let client = ClientWrapper::new(client, tokio::spawn(drive(connection)));
+        client.batch_execute(SETTINGS).await?;
+        Ok(client)
+    }
+
+    async fn recycle(&self, client: &mut ClientWrapper, _: &Metrics) -> RecycleResult<Self::Error> {
+        if client.is_closed() { Err(RecycleError::message("it is closed")) } else { Ok(()) }
+    }
+}
+
+/// If its wait for a standby is cancelled, a commit warns and then reports success. The connection is
+/// dropped between the two, so that nobody takes that commit for a safe one.
+async fn drive(mut connection: Connection) {
+    while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+        if matches!(&message, AsyncMessage::Notice(notice) if notice.file() == Some("syncrep.c")) {
+            return tracing::warn!("a commit's wait for the synchronous standby was cut short");
+        }
+    }
+}
+
 #[derive(Clone)]
-pub struct Database(Pool);
+pub struct Database(Pool<Address>);
 
 impl Database {
     pub fn new(address: &Address, connections: usize) -> Result<Self> {
-        let prepare = Hook::async_fn(|client: &mut deadpool_postgres::ClientWrapper, _| {
-            Box::pin(
-                async move { client.batch_execute(SETTINGS).await.map_err(HookError::Backend) },
-            )
-        });
-        let manager = Manager::new(address.config.clone(), address.tls.clone());
-        Ok(Self(Pool::builder(manager).max_size(connections).post_create(prepare).build()?))
+        Ok(Self(Pool::builder(address.clone()).max_size(connections).build()?))
     }
 
     pub async fn session(&self) -> Result<Session> {
-        let client = match timeout(PATIENCE, self.0.get()).await.context(NO_ANSWER)? {
+        let patience = PATIENCE.max(self.0.manager().patience());
+        let client = match timeout(patience, self.0.get()).await.context(NO_ANSWER)? {
             Ok(client) => client,
-            Err(
-                PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)),
-            ) => {
-                return Err(error.into());
-            }
-            Err(error) => return Err(error.into()),
+            Err(PoolError::Backend(error)) => return Err(error),
+            Err(error) => anyhow::bail!("{error}"),
         };
         Ok(Session {
             client: Some(client),
@@ -93,7 +112,7 @@ impl Database {
 /// Dropped after an error, or inside a statement or transaction, it closes its connection, which
 /// rolls back. So a connection in an unknown state is never used again.
 pub struct Session {
-    client: Option<Object>,
+    client: Option<Object<Address>>,
     patience: Duration,
     midway: bool,
     in_transaction: bool,
@@ -224,20 +243,4 @@ impl Drop for Session {
             drop(self.client.take().map(Object::take));
         }
     }
-}
-
-/// Whether the server is away or busy, as opposed to refusing what it was asked.
-pub fn is_outage(error: &anyhow::Error) -> bool {
-    let Some(driver) = error.downcast_ref::<tokio_postgres::Error>() else {
-        return error.is::<tokio::time::error::Elapsed>();
-    };
-    // Connection trouble, a transaction that idled, a deadlock, a lack of
-    // resources, a lock, and a server that is starting or stopping.
-    const PASSING: [&str; 6] = ["08", "25P03", "40", "53", "55P03", "57"];
-    let passing = |code: &str| PASSING.iter().any(|class| code.starts_with(class));
-    let io = error.chain().find_map(|cause| cause.downcast_ref::<std::io::Error>());
-    driver.is_closed()
-        || driver.code().is_some_and(|code| passing(code.code()))
-        // This is how a certificate is refused.
-        || io.is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData)
 }

@@ -68,8 +68,7 @@ pub async fn relay(member: Arc<Member>, address: Address) {
 }
 
 async fn relay_until_broken(waker: &Waker, address: &Address) -> Result<()> {
-    let connect = address.config.connect(address.tls.clone());
-    let (client, mut connection) = timeout(PATIENCE, connect).await??;
+    let (client, mut connection) = address.connect().await?;
     let own_process = std::sync::OnceLock::<i32>::new();
     let listen = async {
         while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
