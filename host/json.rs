@@ -2,10 +2,12 @@
 //! drop a repeated key or give a key a meaning of its own.
 
 use std::collections::BTreeMap;
+use std::io;
 
-use serde::Deserializer;
-use serde::de::{IgnoredAny, Visitor};
+use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 /// Half of what JSON parsers commonly take, since a value travels inside other documents.
 pub const MAX_NESTING: usize = 64;
@@ -166,6 +168,76 @@ pub fn same(a: &str, b: &str) -> bool {
     a == b || Tree::parse(a).is_some_and(|a| Some(a) == Tree::parse(b))
 }
 
+/// Valid JSON inside another document, which must go through `write` and `read`. The library's
+/// `RawValue` cannot hold an object whose first key is `$serde_json::private::RawValue`.
+#[derive(Debug)]
+pub struct Verbatim(String);
+
+impl Verbatim {
+    pub fn new(text: String) -> serde_json::Result<Self> {
+        serde_json::from_str::<IgnoredAny>(&text).map(|_| Self(text))
+    }
+
+    pub fn null() -> Self {
+        Self("null".into())
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Serialize for Verbatim {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(self.0.as_bytes())
+    }
+}
+
+impl<'de> Deserialize<'de> for Verbatim {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(Self(edit_keys(Box::<RawValue>::deserialize(from)?.get(), ['_'], |_| String::new())))
+    }
+}
+
+pub fn write(to: &mut Vec<u8>, document: &impl Serialize) -> serde_json::Result<()> {
+    struct BytesAsTheyAre;
+    impl serde_json::ser::Formatter for BytesAsTheyAre {
+        fn write_byte_array<W: ?Sized + io::Write>(
+            &mut self,
+            to: &mut W,
+            bytes: &[u8],
+        ) -> io::Result<()> {
+            to.write_all(bytes)
+        }
+    }
+    document.serialize(&mut serde_json::Serializer::with_formatter(to, BytesAsTheyAre))
+}
+
+/// To get that key past the library, each key that could be it gains a `_`, which `Verbatim` takes off.
+pub fn read<T: DeserializeOwned>(document: &str) -> serde_json::Result<T> {
+    serde_json::from_str(&edit_keys(document, ['$', '\\', '_'], |first| format!("_{first}")))
+}
+
+/// Replaces the first character of the keys that begin with one of these.
+fn edit_keys<const N: usize>(
+    text: &str,
+    firsts: [char; N],
+    edit: impl Fn(&str) -> String,
+) -> String {
+    let (mut edited, mut done) = (String::with_capacity(text.len()), 0);
+    for token in
+        tokens(text).filter(|it| it.strip_prefix('"').is_some_and(|it| it.starts_with(firsts)))
+    {
+        let start = token.as_ptr().addr() - text.as_ptr().addr();
+        if text[start + token.len()..].trim_ascii_start().starts_with(':') {
+            edited += &text[done..=start];
+            edited += &edit(&token[1..2]);
+            done = start + 2;
+        }
+    }
+    edited + &text[done..]
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -217,10 +289,17 @@ mod tests {
         }
 
         #[test]
-        fn whatever_is_accepted_can_be_shown(text in r#"[\[\]{}":,\\ u0-2de.-]{0,12}"#) {
+        fn whatever_is_accepted_can_be_shown(text in r#"[\[\]{}":,\\ u0-2de.-]{0,12}"#, first in r"[$_]|\\u0024") {
             let accepted = check(&text).is_ok();
             prop_assert_eq!(accepted, Tree::parse(&text).is_some());
-            prop_assert_eq!(accepted, serde_json::value::RawValue::from_string(text).is_ok());
+            if accepted {
+                let (odd, mut shown) = (format!(r#"{{"{first}serde_json::private::RawValue" :{text}}}"#), Vec::new());
+                write(&mut shown, &[Verbatim::new(odd.clone()).unwrap()]).unwrap();
+                let shown = String::from_utf8(shown).unwrap();
+                prop_assert_eq!(&shown, &format!("[{odd}]"));
+                let [back] = read::<[Verbatim; 1]>(&shown).unwrap();
+                prop_assert_eq!(back.text(), odd);
+            }
         }
     }
 

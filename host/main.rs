@@ -1,9 +1,12 @@
 //! Drainline: a job host that is safe to stop. `docs/architecture.md` is the map.
 
+mod alarm;
 mod api;
 mod artifacts;
+mod budget;
 mod cli;
 mod config;
+mod descriptors;
 mod engine;
 mod heap;
 mod json;

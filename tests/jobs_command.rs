@@ -71,6 +71,12 @@ async fn save_waits_checks_the_files_and_overwrites_nothing() {
     }
     assert_eq!(files_under(&site.path("out")).len(), 4);
 
+    // The host's own checks pass here, as they would if the bytes changed on their way.
+    let database = rusqlite::Connection::open(site.path("data/drainline.db")).unwrap();
+    database
+        .execute("UPDATE artifacts SET output = json_set(output, '$.sha256', '00')", ())
+        .unwrap();
+    jobs(&site, &host, &["show", id, "--save", "new"]).await.assert_failed(1, "damaged");
     for part in files_under(&site.path("data/artifacts")) {
         std::fs::write(part, "rotten").unwrap();
     }

@@ -1,6 +1,9 @@
 //! What an operator does to jobs and stages.
 
+use std::time::Duration;
+
 use axum::http::StatusCode;
+use axum::response::Response;
 use axum::{Extension, Json};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
@@ -8,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Path, Payload, Query};
-use super::jobs::get_job;
+use super::jobs::show_job;
 use super::view::Job;
 use super::{App, Problem};
 use crate::engine::{Cancelled, JobId, Retried, State};
@@ -16,6 +19,8 @@ use crate::store::Filter;
 
 /// Retries sent to the store at once, so that they share commits.
 const RETRY_BATCH: u32 = 100;
+/// How long the answer to a change waits for room. A 503 would say that nothing had changed.
+const ONCE_DONE: Duration = Duration::MAX;
 
 /// Runs `work` to its end even if the client hangs up, which drops the handler.
 async fn to_the_end<T: Send + 'static>(
@@ -35,11 +40,13 @@ async fn to_the_end<T: Send + 'static>(
         (status = 409, description = "It has already succeeded or failed"),
     ),
 )]
-pub async fn cancel_job(app: App, Path(id): Path<JobId>) -> Result<Json<Job>, Problem> {
+pub async fn cancel_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
     let jobs = app.jobs.clone();
     match to_the_end(async move { jobs.cancel(id).await }).await? {
-        Cancelled::Done => get_job(app, Path(id)).await,
-        Cancelled::AlreadyEnded => Err(Problem::conflict(format!("job {id} has already ended"))),
+        Cancelled::Done => show_job(app, id, ONCE_DONE).await,
+        Cancelled::AlreadyEnded(state) => {
+            Err(Problem::conflict(format!("job {id} has already ended: its state is {state}")))
+        }
         Cancelled::NotFound => Err(Problem::no_job(id)),
     }
 }
@@ -71,11 +78,15 @@ pub async fn delete_job(app: App, Path(id): Path<JobId>) -> Result<StatusCode, P
         (status = 409, description = "Nothing failed, the artifacts it needs are gone, or another job holds its `unique_by` value"),
     ),
 )]
-pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Json<Job>, Problem> {
+pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
     let refuse = |why: &str| Problem::conflict(format!("cannot retry job {id}: {why}"));
-    match app.jobs.retry(id).await? {
-        Retried::Done => get_job(app, Path(id)).await,
-        Retried::NothingFailed => Err(refuse("it was cancelled, or has no failed item")),
+    let jobs = app.jobs.clone();
+    match to_the_end(async move { jobs.retry(id).await }).await? {
+        Retried::Done | Retried::Partly(_) => show_job(app, id, ONCE_DONE).await,
+        Retried::NothingFailed(State::Cancelled) => Err(refuse("it was cancelled")),
+        Retried::NothingFailed(state) => {
+            Err(refuse(&format!("its state is {state}, and it has no failed item")))
+        }
         Retried::ArtifactsGone => Err(refuse("the artifacts that it needs have expired")),
         Retried::Conflict(other) => {
             Err(refuse(&format!("job {other} holds its unique_by value")).naming(other))
@@ -137,7 +148,10 @@ pub async fn retry_jobs(
         let page = jobs.list(filter.clone(), cursor, RETRY_BATCH).await?;
         counts.matched += page.jobs.len() as u64;
         if dry_run != Some(true) {
-            let answers = try_join_all(page.jobs.iter().map(|&(_, id)| jobs.retry(id))).await?;
+            let (jobs, ids) = (jobs.clone(), page.jobs.clone());
+            let retry_all =
+                async move { try_join_all(ids.iter().map(|&(_, id)| jobs.retry(id))).await };
+            let answers = to_the_end(retry_all).await?;
             counts.retried += answers.iter().filter(|&&it| it == Retried::Done).count() as u64;
         }
         cursor = page.next();

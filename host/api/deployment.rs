@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use super::{App, Problem};
 use crate::config;
 use crate::engine::{HostInfo, ShutdownReport};
+use crate::pipeline::Refusal;
 use crate::plugin::PluginStatus;
 use crate::store::{JobCounts, StageStats};
 
@@ -21,6 +22,10 @@ pub struct Stats {
     pipelines: Vec<Pipeline>,
     /// Why the config on disk is not, or not wholly, the one in force on this host.
     config_problem: Option<String>,
+    /// What is wrong with this host's store, files or disk, each with its cause.
+    problems: Vec<String>,
+    /// The item that all other work on this host waits for, since it is a crash suspect.
+    suspect: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -85,7 +90,13 @@ pub struct Pipeline {
     responses((status = 200, description = "The counts, across all hosts", body = Stats)),
 )]
 pub async fn get_stats(app: App) -> Result<Json<Stats>, Problem> {
-    let (stats, config) = (app.status.stats().await?, app.status.config());
+    let (stats, config) = (app.status.stats().await, app.status.config());
+    let troubles = app.status.troubles();
+    // A known cause says more than what it led to.
+    let stats = stats.map_err(|error| match troubles.first() {
+        Some(trouble) => Refusal::Trouble(trouble.clone()),
+        None => Refusal::Store(error),
+    })?;
     let mut stages: BTreeMap<_, _> =
         config.stages.keys().map(|name| (name.clone(), StageStats::default())).collect();
     for stage in stats.stages {
@@ -107,6 +118,8 @@ pub async fn get_stats(app: App) -> Result<Json<Stats>, Problem> {
         stages: stages.collect(),
         pipelines: pipelines.collect(),
         config_problem: app.status.config_problem(),
+        problems: troubles.iter().map(ToString::to_string).collect(),
+        suspect: app.status.suspect().map(|item| item.to_string()),
     }))
 }
 
@@ -138,7 +151,22 @@ pub async fn list_shutdowns(app: App) -> Result<Json<Shutdowns>, Problem> {
 
 #[derive(Serialize, ToSchema)]
 pub struct Hosts {
-    hosts: Vec<HostInfo>,
+    hosts: Vec<Host>,
+}
+
+/// What a running host says of itself.
+#[derive(Serialize, ToSchema)]
+#[schema(as = HostInfo)]
+pub struct Host {
+    /// New at every start.
+    id: uuid::Uuid,
+    name: String,
+    version: String,
+    started_at: jiff::Timestamp,
+    /// Plugin name to digest.
+    plugins: BTreeMap<String, String>,
+    /// The stages whose `plugin` or `config` is not that of the host that answers.
+    differing_stages: Vec<String>,
 }
 
 /// List the hosts that share this store
@@ -146,5 +174,10 @@ pub struct Hosts {
     responses((status = 200, description = "Those that are alive", body = Hosts)),
 )]
 pub async fn list_hosts(app: App) -> Result<Json<Hosts>, Problem> {
-    Ok(Json(Hosts { hosts: app.status.hosts().await? }))
+    let hosts = app.status.hosts().await?.into_iter().map(|host| {
+        let differing_stages = app.status.differing_stages(&host);
+        let HostInfo { id, name, version, started_at, plugins, .. } = host;
+        Host { id, name, version, started_at, plugins, differing_stages }
+    });
+    Ok(Json(Hosts { hosts: hosts.collect() }))
 }

@@ -15,8 +15,9 @@ use http_range_header::{EndPosition, StartPosition, parse_range_header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::extract::Path;
+use super::memory::WAIT_FOR_ROOM;
 use super::{App, Problem};
-use crate::artifacts::LinkError;
+use crate::artifacts::{Damage, LinkError};
 use crate::pipeline::Jobs;
 use crate::store::Artifact;
 
@@ -58,7 +59,7 @@ pub async fn download(
     headers: HeaderMap,
 ) -> Response {
     let Ok(Path(link)) = link else { return cut_short(&headers) };
-    let answer = async { send(&app.jobs, find(&app.jobs, link).await?, method, &headers).await };
+    let answer = async { send(&app, find(&app.jobs, link).await?, method, &headers).await };
     answer.await.unwrap_or_else(|problem| refuse(problem, &headers))
 }
 
@@ -92,11 +93,14 @@ async fn find(jobs: &Jobs, link: (String, String, String, String)) -> Result<Art
 /// The cause goes to the log, since a link's holder is no operator.
 fn unreadable(error: anyhow::Error) -> Problem {
     tracing::warn!("cannot serve a download: {error:#}");
-    Problem::unavailable("This file cannot be read just now. Try again in a moment.")
+    Problem::unavailable(match error.is::<Damage>() {
+        true => "This file cannot be read: it is damaged in storage. Ask for a new one.",
+        false => "This file cannot be read just now. Try again in a moment.",
+    })
 }
 
 async fn send(
-    jobs: &Jobs,
+    app: &App,
     artifact: Artifact,
     method: Method,
     asked: &HeaderMap,
@@ -119,10 +123,6 @@ async fn send(
     }
 
     let range = part.clone().unwrap_or(0..size);
-    let body = match method {
-        Method::HEAD => Body::empty(),
-        _ => contents(jobs, &artifact, range.clone()).await.map_err(unreadable)?,
-    };
     let media_type = HeaderValue::from_str(&file.media_type)
         .unwrap_or(HeaderValue::from_static("application/octet-stream"));
     let about = [
@@ -131,6 +131,10 @@ async fn send(
         (ACCEPT_RANGES, "bytes".into()),
         (ETAG, etag),
     ];
+    let body = match method {
+        Method::HEAD => Body::empty(),
+        _ => contents(app, artifact, range).await?,
+    };
     let status = if part.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
     let part =
         part.map(|it| [(CONTENT_RANGE, format!("bytes {}-{}/{size}", it.start, it.end - 1))]);
@@ -138,10 +142,13 @@ async fn send(
 }
 
 /// Reads the first piece at once, while a fault can still be told in the status.
-async fn contents(jobs: &Jobs, artifact: &Artifact, range: Range<u64>) -> anyhow::Result<Body> {
-    let id = artifact.id;
-    let mut pieces = jobs.reader(artifact).stream(range).boxed();
-    let first = pieces.try_next().await?;
+async fn contents(app: &App, artifact: Artifact, range: Range<u64>) -> Result<Body, Problem> {
+    let (id, downloads) = (artifact.id, &app.memory.downloads);
+    let pieces = downloads.open(app.jobs.files(), (id.item, artifact.output), range, WAIT_FOR_ROOM);
+    let busy =
+        || Problem::unavailable("Too many files are being downloaded. Try again in a moment.");
+    let mut pieces = pieces.await.ok_or_else(busy)?.boxed();
+    let first = pieces.try_next().await.map_err(unreadable)?;
     let rest = pieces.inspect_err(move |error| {
         tracing::warn!(job = %id.item.job, "a download broke off: {error:#}");
     });
@@ -181,4 +188,38 @@ fn page(problem: Problem) -> Response {
     let (head, _) = problem.into_response().into_parts();
     (head.status, head.headers, policy, [(CONTENT_TYPE, "text/html; charset=utf-8")], html)
         .into_response()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::one_range;
+
+    fn numbers() -> impl Strategy<Value = u64> {
+        prop_oneof![4 => 0..12u64, 1 => u64::MAX - 2..]
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn a_range_picks_the_bytes_that_it_names(a in numbers(), b in numbers(), size in 0..10u64) {
+            let picked = |header: String| one_range(&header, size).map(Vec::from_iter);
+            let those = |fits: &dyn Fn(u64) -> bool| Some(Vec::from_iter((0..size).filter(|at| fits(*at))));
+            prop_assert_eq!(picked(format!("bytes={a}-")), those(&|at| at >= a));
+            if a <= b {
+                prop_assert_eq!(picked(format!("bytes={a}-{b}")), those(&|at| (a..=b).contains(&at)));
+            }
+            if b > 0 {
+                prop_assert_eq!(picked(format!("bytes=-{b}")), those(&|at| size - at <= b));
+            }
+            prop_assert_eq!(picked(format!("bytes=0-{a},{b}-")), None);
+        }
+
+        #[test]
+        fn no_header_reaches_outside_the_file(header in "(bytes=)?[0-9 ,=+-]{0,24}", size in numbers()) {
+            prop_assert!(one_range(&header, size).is_none_or(|range| range.end <= size));
+        }
+    }
 }

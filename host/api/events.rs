@@ -1,28 +1,35 @@
 //! A job's changes as server-sent events. They come from polling its revision in the store, which
 //! is the only place where other hosts' work shows.
 
+use std::convert::Infallible;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::http::header::HeaderName;
+use axum::body::Body;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use axum::response::IntoResponse;
-use axum::response::sse::{Event, KeepAlive, Sse};
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::extract::Path;
+use super::memory::NoRoom;
 use super::view::Job;
 use super::{App, Problem};
 use crate::engine::JobId;
-use crate::pipeline::{Holdups, Jobs};
+use crate::pipeline::{Holdups, Reason};
 use crate::store::{Revision, Span};
 
+/// A comment this often keeps proxies from closing a quiet stream.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// The pause between reads doubles from the first to the second while nothing changes.
 const QUICKEST: Duration = Duration::from_millis(50);
 const SLOWEST: Duration = Duration::from_millis(500);
 /// A pause is also this many times as long as the read, so a huge job cannot hog the store.
 const REST_PER_READ: u32 = 5;
+/// One that took longer has mostly waited its turn.
+const LONGEST_READ: Duration = Duration::from_secs(2);
 
 /// Watch a job
 ///
@@ -36,87 +43,115 @@ const REST_PER_READ: u32 = 5;
     ),
 )]
 pub async fn watch_job(app: App, Path(id): Path<JobId>) -> Result<impl IntoResponse, Problem> {
-    let mut watch = Watch { jobs: app.jobs.clone(), id, seen: None, told: None };
-    let (first, watch) = match watch.look().await? {
-        Sight::Changed { event, has_ended } => (event, (!has_ended).then_some(watch)),
-        Sight::Same | Sight::Gone => return Err(Problem::no_job(id)),
+    let close = app.close.clone();
+    let mut watch = Watch { app, id, seen: None, told: None, weight: 0 };
+    let (first, watch) = match watch.look(Duration::ZERO).await {
+        Ok(Sight::Changed { event, has_ended }) => (event, (!has_ended).then_some(watch)),
+        Ok(Sight::Same | Sight::Gone) => return Err(Problem::no_job(id)),
+        // A stream has time to wait for its first event.
+        Err(error) if error.is::<NoRoom>() => (comment(), Some(watch)),
+        Err(error) => return Err(error.into()),
     };
-    let rest = stream::unfold(watch, async |watch| {
-        let (event, watch) = watch?.next().await;
-        Some((Ok(event), watch))
+    let rest = stream::unfold(watch, async |watch| Some(watch?.next().await)).boxed();
+    let rest = stream::unfold(rest, async |mut rest| {
+        Some((timeout(KEEP_ALIVE, rest.next()).await.unwrap_or(Some(comment()))?, rest))
     });
-    let events = stream::iter([Ok::<_, std::convert::Infallible>(first)])
-        .chain(rest.take_until(app.close.clone().cancelled_owned()));
-    // Without this header nginx holds the events back.
-    let unbuffered = [(HeaderName::from_static("x-accel-buffering"), "no")];
-    Ok((unbuffered, Sse::new(events).keep_alive(KeepAlive::default())))
+    let events = stream::iter([first]).chain(rest.take_until(close.cancelled_owned()));
+    let headers = [
+        (CONTENT_TYPE, "text/event-stream"),
+        (CACHE_CONTROL, "no-cache"),
+        // Without this nginx holds the events back.
+        (HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
+    Ok((headers, Body::from_stream(events.map(Ok::<_, Infallible>))))
+}
+
+fn comment() -> Bytes {
+    Bytes::from_static(b":\n\n")
 }
 
 /// It keeps no copy of the job.
 struct Watch {
-    jobs: Jobs,
+    app: App,
     id: JobId,
     /// As they were just before the job was last read.
     seen: Option<(Revision, Holdups)>,
     /// A hash of the last event.
     told: Option<u64>,
+    /// What the last read took, so that a large job is not weighed each time.
+    weight: usize,
 }
 
 enum Sight {
     Same,
-    Changed { event: Event, has_ended: bool },
+    Changed { event: Bytes, has_ended: bool },
     Gone,
 }
 
 impl Watch {
-    async fn look(&mut self) -> Result<Sight> {
-        let Some(revision) = self.jobs.revision(self.id).await? else { return Ok(Sight::Gone) };
-        let now = (revision, self.jobs.holdups().await?);
+    async fn look(&mut self, patience: Duration) -> Result<Sight> {
+        let (memory, jobs) = (&self.app.memory, self.app.jobs.clone());
+        let Some(revision) = jobs.revision(self.id).await? else { return Ok(Sight::Gone) };
+        let now = (revision, jobs.holdups().await?);
         if self.seen.as_ref() == Some(&now) {
             return Ok(Sight::Same);
         }
-        let Some(job) = self.jobs.read(self.id, Span::Whole).await? else { return Ok(Sight::Gone) };
-        let mut job = Job::new(&self.jobs, job, &now.1)?;
-        // A request keeps its line breaks, which in JSON are only spacing.
-        let data = serde_json::to_string(&job)?.replace(['\r', '\n'], " ");
-        let hash = timeless_hash(&mut job)?;
+        let Some(held) = memory.read(&jobs, (self.id, Span::Whole), self.weight, patience).await?
+        else {
+            return Ok(Sight::Gone);
+        };
+        let (has_ended, holdups) = (held.job.state.has_ended(), now.1.clone());
+        self.weight = held.weight;
+        let (event, hash) =
+            held.write(move |job, text| write(Job::new(&jobs, job, &holdups)?, text)).await?;
         self.seen = Some(now);
-        if self.told.replace(hash) == Some(hash) {
-            return Ok(Sight::Same);
-        }
-        let event = Event::default().event("job").data(data);
-        Ok(Sight::Changed { event, has_ended: job.state.has_ended() })
+        let is_news = self.told.replace(hash) != Some(hash);
+        Ok(if is_news { Sight::Changed { event, has_ended } } else { Sight::Same })
     }
 
     /// The next event, and the watch for the one after unless the job has ended.
-    async fn next(mut self) -> (Event, Option<Self>) {
+    async fn next(mut self) -> (Bytes, Option<Self>) {
         let mut pause = QUICKEST;
         sleep(pause).await;
         loop {
             let began = Instant::now();
-            match self.look().await {
+            match self.look(Duration::MAX).await {
                 Ok(Sight::Changed { event, has_ended }) => {
                     return (event, (!has_ended).then_some(self));
                 }
                 Ok(Sight::Gone) => {
-                    let data = serde_json::json!({ "id": self.id }).to_string();
-                    return (Event::default().event("deleted").data(data), None);
+                    let data = serde_json::json!({ "id": self.id });
+                    return (format!("event: deleted\ndata: {data}\n\n").into(), None);
                 }
                 // An outage of the store is waited out like any other quiet time.
                 Ok(Sight::Same) | Err(_) => pause = SLOWEST.min(pause * 2),
             }
-            sleep(pause.max(began.elapsed() * REST_PER_READ)).await;
+            sleep(pause.max(began.elapsed().min(LONGEST_READ) * REST_PER_READ)).await;
         }
     }
 }
 
-/// Time passing is no change, and nor is a write that does not show.
-fn timeless_hash(job: &mut Job) -> Result<u64> {
+/// Writes the event, and gives a hash of it. Time passing is no change, and nor is a write that does
+/// not show.
+fn write(job: Job, text: &mut Vec<u8>) -> Result<u64> {
+    text.extend(b"event: job\ndata: ");
+    let start = text.len();
+    crate::json::write(text, &job)?;
+    // A request keeps its line breaks, which in JSON are only spacing.
+    text[start..]
+        .iter_mut()
+        .filter(|byte| matches!(byte, b'\r' | b'\n'))
+        .for_each(|byte| *byte = b' ');
+    text.extend(b"\n\n");
+
     let mut hasher = DefaultHasher::new();
     job.state.has_ended().hash(&mut hasher);
-    for item in &mut job.items {
-        item.due_at = None;
-        serde_json::to_string(item)?.hash(&mut hasher);
+    for mut item in job.items {
+        // What it emitted changes only with its state.
+        (item.due_at, item.emitted) = (None, None);
+        item.waiting
+            .take_if(|it| matches!(it.reason, Reason::Delay | Reason::Backoff | Reason::Slot));
+        serde_json::to_string(&item)?.hash(&mut hasher);
     }
     Ok(hasher.finish())
 }

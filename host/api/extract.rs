@@ -4,15 +4,19 @@ use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use bytes::Bytes;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use jiff::Timestamp;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 
+use super::memory::{NoRoom, WAIT_FOR_ROOM};
 use super::{CLIENT_TIMEOUT, Problem};
+use crate::budget::{Budget, on_loan};
 
 pub const MAX_BODY_SIZE: usize = 1024 * 1024;
+/// A body this small needs no loan, so large ones that stall never keep it waiting.
+const FREE_BODY_SIZE: usize = 8 * 1024;
 
 pub struct Path<T>(pub T);
 
@@ -55,22 +59,38 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 pub struct Payload(pub Bytes);
 
 impl Payload {
-    pub async fn read(body: Incoming) -> Result<Self, Problem> {
-        let too_large =
-            || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 1 MiB");
-        if body.size_hint().lower() > MAX_BODY_SIZE as u64 {
-            return Err(too_large());
-        }
-        match tokio::time::timeout(CLIENT_TIMEOUT, Limited::new(body, MAX_BODY_SIZE).collect())
-            .await
-        {
-            Ok(Ok(body)) => Ok(Self(body.to_bytes())),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-            Ok(Err(error)) => Err(Problem::bad_request(format!("cannot read the body: {error}"))),
-            Err(_) => Err(Problem::new(
-                StatusCode::REQUEST_TIMEOUT,
-                format!("the body did not arrive within {CLIENT_TIMEOUT:?}"),
-            )),
+    pub async fn read(body: Incoming, budget: &Budget) -> Result<Self, Problem> {
+        let late = |_| {
+            let detail = format!("the body did not arrive within {CLIENT_TIMEOUT:?}");
+            Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
+        };
+        tokio::time::timeout(CLIENT_TIMEOUT, Self::gather(body, budget)).await.map_err(late)?
+    }
+
+    async fn gather(mut body: Incoming, budget: &Budget) -> Result<Self, Problem> {
+        let stated = body.size_hint().exact().map(|length| length as usize);
+        let (mut bytes, mut loan, mut piece) = (Vec::new(), None, Bytes::new());
+        loop {
+            let length = stated.unwrap_or(bytes.len() + piece.len());
+            if length > MAX_BODY_SIZE {
+                return Err(Problem::new(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    "the body is larger than 1 MiB",
+                ));
+            } else if length > FREE_BODY_SIZE && loan.is_none() {
+                let room = stated.unwrap_or(MAX_BODY_SIZE);
+                let granted = budget.borrow_within(room, WAIT_FOR_ROOM).await;
+                loan = Some(granted.ok_or_else(|| Problem::unavailable(NoRoom.to_string()))?);
+                bytes.reserve_exact(room - bytes.len());
+            }
+            bytes.extend_from_slice(&std::mem::take(&mut piece));
+            match body.frame().await {
+                None => return Ok(Self(on_loan(bytes, loan))),
+                Some(Ok(frame)) => piece = frame.into_data().unwrap_or_default(),
+                Some(Err(error)) => {
+                    return Err(Problem::bad_request(format!("cannot read the body: {error}")));
+                }
+            }
         }
     }
 }

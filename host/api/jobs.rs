@@ -1,19 +1,27 @@
 //! Reads jobs and their items, one or a page at a time.
 
+use std::convert::Infallible;
+use std::time::Duration;
+
 use anyhow::Result;
-use axum::Json;
+use axum::body::Body;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Path, Query};
+use super::memory::{NoRoom, WAIT_FOR_ROOM};
 use super::view::{Item, Job};
 use super::{App, Problem};
 use crate::engine::{ITEM_BITS, JobId, State};
-use crate::pipeline::{Holdups, Jobs};
+use crate::json;
+use crate::pipeline::Holdups;
 use crate::store::{Filter, PAGE_BUDGET, Span};
 
+const JSON: &str = "application/json";
 const DEFAULT_JOBS: u32 = 50;
 const DEFAULT_ITEMS: u32 = 100;
 pub const MAX_LIMIT: u32 = 1000;
@@ -26,10 +34,18 @@ pub const MAX_LIMIT: u32 = 1000;
         (status = 404, description = "There is no such job"),
     ),
 )]
-pub async fn get_job(app: App, Path(id): Path<JobId>) -> Result<Json<Job>, Problem> {
-    let job = app.jobs.read(id, Span::Whole).await?.ok_or_else(|| Problem::no_job(id))?;
-    let holdups = app.jobs.holdups_of(&job).await?;
-    Ok(Json(Job::new(&app.jobs, job, &holdups)?))
+pub async fn get_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
+    show_job(app, id, WAIT_FOR_ROOM).await
+}
+
+pub async fn show_job(app: App, id: JobId, patience: Duration) -> Result<Response, Problem> {
+    let held = app.memory.read(&app.jobs, (id, Span::Whole), 0, patience).await?;
+    let held = held.ok_or_else(|| Problem::no_job(id))?;
+    let holdups = app.jobs.holdups_of(&held.job).await?;
+    let (text, ()) = held
+        .write(move |job, text| Ok(json::write(text, &Job::new(&app.jobs, job, &holdups)?)?))
+        .await?;
+    Ok(([(CONTENT_TYPE, JSON)], text).into_response())
 }
 
 fn checked(limit: u32) -> Result<u32, Problem> {
@@ -70,16 +86,20 @@ pub async fn list_items(
     app: App,
     Path(id): Path<JobId>,
     Query(query): Query<ItemQuery>,
-) -> Result<Json<ItemPage>, Problem> {
+) -> Result<Response, Problem> {
     // A higher number would reach into the next job's keys.
     let first = query.cursor.unwrap_or(0).min((1 << ITEM_BITS) - 1);
     let span = Span::Page { first, limit: checked(query.limit.unwrap_or(DEFAULT_ITEMS))? };
-    let job = app.jobs.read(id, span).await?.ok_or_else(|| Problem::no_job(id))?;
-    let holdups = app.jobs.holdups_of(&job).await?;
-    let last = job.items.last().filter(|_| job.more_items);
-    let next_cursor = last.map(|item| (item.id.number + 1).to_string());
-    let items = job.items.into_iter().map(|item| Item::new(item, &holdups));
-    Ok(Json(ItemPage { items: items.collect::<Result<_>>()?, next_cursor }))
+    let held = app.memory.read(&app.jobs, (id, span), 0, WAIT_FOR_ROOM).await?;
+    let held = held.ok_or_else(|| Problem::no_job(id))?;
+    let holdups = app.jobs.holdups_of(&held.job).await?;
+    let written = held.write(move |job, text| {
+        let last = job.items.last().filter(|_| job.more_items);
+        let next_cursor = last.map(|item| (item.id.number + 1).to_string());
+        let items = job.items.into_iter().map(|item| Item::new(item, &holdups));
+        Ok(json::write(text, &ItemPage { items: items.collect::<Result<_>>()?, next_cursor })?)
+    });
+    Ok(([(CONTENT_TYPE, JSON)], written.await?.0).into_response())
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -104,13 +124,26 @@ pub struct ListQuery {
     limit: Option<u32>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(ToSchema)]
 pub struct JobPage {
     /// Newest first.
     #[schema(value_type = Vec<Job>)]
-    jobs: Vec<Box<RawValue>>,
+    jobs: Vec<Bytes>,
     /// Null on the last page.
     next_cursor: Option<String>,
+}
+
+/// The jobs are JSON already, each on a loan of its own, and are sent as they are.
+impl IntoResponse for JobPage {
+    fn into_response(self) -> Response {
+        let end = format!(r#"],"next_cursor":{}}}"#, serde_json::Value::from(self.next_cursor));
+        let pieces = [vec![r#"{"jobs":["#.into()], self.jobs, vec![end.into()]].concat();
+        let length = pieces.iter().map(Bytes::len).sum::<usize>().to_string();
+        let body = Body::from_stream(futures_util::stream::iter(
+            pieces.into_iter().map(Ok::<_, Infallible>),
+        ));
+        ([(CONTENT_TYPE, JSON.into()), (CONTENT_LENGTH, length)], body).into_response()
+    }
 }
 
 /// List jobs
@@ -121,51 +154,63 @@ pub struct JobPage {
         (status = 400, description = "A parameter is unknown or malformed"),
     ),
 )]
-pub async fn list_jobs(app: App, Query(query): Query<ListQuery>) -> Result<Json<JobPage>, Problem> {
+pub async fn list_jobs(app: App, Query(query): Query<ListQuery>) -> Result<JobPage, Problem> {
     let ListQuery { state, pipeline, stage, owner, since, cursor, limit } = query;
     let filter = Filter { state, pipeline, stage, owner, since };
-    Ok(Json(page(&app.jobs, filter, cursor, checked(limit.unwrap_or(DEFAULT_JOBS))?).await?))
+    Ok(page(&app, filter, cursor, checked(limit.unwrap_or(DEFAULT_JOBS))?).await?)
 }
 
-async fn page(from: &Jobs, filter: Filter, mut cursor: Option<i64>, limit: u32) -> Result<JobPage> {
-    let holdups = from.holdups().await?;
+async fn page(app: &App, filter: Filter, mut cursor: Option<i64>, limit: u32) -> Result<JobPage> {
+    let holdups = app.jobs.holdups().await?;
     let (mut jobs, mut size) = (Vec::new(), 0);
+    let ended_at =
+        |cursor: Option<i64>, jobs| JobPage { jobs, next_cursor: cursor.map(|it| it.to_string()) };
     loop {
-        let found = from.list(filter.clone(), cursor, limit - jobs.len() as u32).await?;
-        let mut more = found.more;
+        let found = app.jobs.list(filter.clone(), cursor, limit - jobs.len() as u32).await?;
         for (place, id) in found.jobs {
             if size >= PAGE_BUDGET {
-                more = true;
-                break;
+                return Ok(ended_at(cursor, jobs));
             }
-            cursor = Some(place);
-            match shown(from, id, filter.state, &holdups).await {
+            match shown(app, id, filter.state, &holdups, jobs.is_empty()).await {
                 Ok(json) => {
-                    size += json.as_ref().map_or(0, |json| json.get().len());
+                    size += json.as_ref().map_or(0, Bytes::len);
                     jobs.extend(json);
                 }
+                Err(why) if why.is::<NoRoom>() && jobs.is_empty() => return Err(why),
+                Err(why) if why.is::<NoRoom>() => return Ok(ended_at(cursor, jobs)),
                 // If the store is down, this fails too.
                 Err(why) => {
-                    from.revision(id).await?;
+                    app.jobs.revision(id).await?;
                     tracing::warn!(job = %id, "it is unreadable, and not listed: {why:#}");
                 }
             }
+            cursor = Some(place);
         }
-        if !more || jobs.len() as u32 >= limit || size >= PAGE_BUDGET {
-            let next_cursor = cursor.filter(|_| more).map(|cursor| cursor.to_string());
-            return Ok(JobPage { jobs, next_cursor });
+        if !found.more || jobs.len() as u32 >= limit {
+            return Ok(ended_at(cursor.filter(|_| found.more), jobs));
         }
     }
 }
 
-/// None if it has moved on from `state`, or been deleted, since it was listed.
+/// As it stands in the page's array. None if it has moved on from `state`, or been deleted, since it
+/// was listed.
 async fn shown(
-    from: &Jobs,
+    app: &App,
     id: JobId,
     state: Option<State>,
     holdups: &Holdups,
-) -> Result<Option<Box<RawValue>>> {
-    let job =
-        from.read(id, Span::Whole).await?.filter(|job| state.is_none_or(|is| is == job.state));
-    job.map(|job| Ok(to_raw_value(&Job::new(from, job, holdups)?)?)).transpose()
+    is_first: bool,
+) -> Result<Option<Bytes>> {
+    // Pages that waited for more room while they held some would wait for each other.
+    let patience = if is_first { WAIT_FOR_ROOM } else { Duration::ZERO };
+    let held = app.memory.read(&app.jobs, (id, Span::Whole), 0, patience).await?;
+    let Some(held) = held.filter(|held| state.is_none_or(|is| is == held.job.state)) else {
+        return Ok(None);
+    };
+    let (jobs, holdups) = (app.jobs.clone(), holdups.clone());
+    let written = held.write(move |job, text| {
+        text.extend((!is_first).then_some(b','));
+        Ok(json::write(text, &Job::new(&jobs, job, &holdups)?)?)
+    });
+    Ok(Some(written.await?.0))
 }

@@ -8,11 +8,12 @@ mod downloads;
 mod events;
 mod extract;
 mod jobs;
+mod memory;
 mod openapi;
 mod probes;
 mod problem;
 mod server;
-mod stall;
+mod slow_clients;
 mod submit;
 pub mod view;
 
@@ -32,6 +33,7 @@ use crate::pipeline::{Front, Intake, Jobs, Status};
 pub use control::RetryCounts;
 pub use extract::MAX_BODY_SIZE;
 pub use jobs::MAX_LIMIT;
+use memory::Memory;
 use problem::Problem;
 
 /// How long a client may take to send its headers, to send its body, or to read on.
@@ -42,6 +44,7 @@ struct Context {
     intake: Intake,
     jobs: Jobs,
     status: Status,
+    memory: Memory,
     /// Ends event streams.
     close: CancellationToken,
     /// The OpenAPI description of the routes.
@@ -59,12 +62,13 @@ pub async fn serve(
     stop_accepting: CancellationToken,
     close: CancellationToken,
 ) -> anyhow::Result<()> {
-    let (status, router) = (front.status.clone(), router(front, close.clone())?);
-    server::Server { status, router, stop_accepting, close }.run(listener).await;
+    let (status, memory) = (front.status.clone(), Memory::new(front.status.config().api_memory));
+    let (bodies, router) = (memory.bodies.clone(), router(front, memory, close.clone())?);
+    server::Server { status, bodies, router, stop_accepting, close }.run(listener).await;
     Ok(())
 }
 
-fn router(front: Front, close: CancellationToken) -> anyhow::Result<Router> {
+fn router(front: Front, memory: Memory, close: CancellationToken) -> anyhow::Result<Router> {
     let (router, routes) = OpenApiRouter::new()
         .routes(routes!(submit::submit_job))
         .routes(routes!(jobs::list_jobs))
@@ -94,7 +98,7 @@ fn router(front: Front, close: CancellationToken) -> anyhow::Result<Router> {
         .method_not_allowed_fallback(async |method: Method| {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes no {method}"))
         })
-        .with_state(Arc::new(Context { intake, jobs, status, close, description })))
+        .with_state(Arc::new(Context { intake, jobs, status, memory, close, description })))
 }
 
 async fn no_route(uri: Uri, headers: HeaderMap) -> Response {

@@ -32,8 +32,7 @@ fn complete(path: &str, operation: &mut Value) {
     if path.starts_with("/api/") {
         operation["security"] = json!([{ "token": [] }]);
         operation["responses"]["401"] = json!({ "description": "The token is missing or wrong" });
-        operation["responses"]["503"] =
-            json!({ "description": "The host is stopping, or cannot use its store" });
+        operation["responses"]["503"] = json!({ "description": "The host is stopping, cannot use its store, or has no memory to spare for this request" });
     }
     let errors = fields(&mut operation["responses"]).filter(|(status, _)| status.as_str() >= "400");
     for (status, response) in errors {

@@ -20,7 +20,7 @@ pub async fn healthz() -> &'static str {
 #[utoipa::path(get, path = "/readyz", tag = "probes",
     responses(
         (status = 200, description = "It should", body = String),
-        (status = 503, description = "It is stopping, short of disk space, cannot reach its store, or has a stage that cannot claim"),
+        (status = 503, description = "It is stopping, short of disk space, cannot rely on its store or bucket, or has a stage that cannot claim"),
     ),
 )]
 pub async fn readyz(app: App) -> Result<&'static str, Problem> {
@@ -28,6 +28,7 @@ pub async fn readyz(app: App) -> Result<&'static str, Problem> {
         Ok(()) => Ok("ready\n"),
         // The cause may name paths and addresses.
         Err(Refusal::Store(_)) => Err(Problem::unavailable("the store is unavailable")),
+        Err(Refusal::Trouble(trouble)) => Err(Problem::unavailable(trouble.what)),
         Err(refusal) => Err(refusal.into()),
     }
 }

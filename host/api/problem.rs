@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::memory::NoRoom;
 use crate::engine::JobId;
 use crate::pipeline::Refusal;
 
@@ -72,7 +73,10 @@ impl Problem {
 /// A store's error, whose cause is only for those who hold the token.
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
-        Refusal::Store(error).into()
+        match error.downcast_ref::<NoRoom>() {
+            Some(no_room) => Self::unavailable(no_room.to_string()),
+            None => Refusal::Store(error).into(),
+        }
     }
 }
 
@@ -80,7 +84,7 @@ impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         let detail = refusal.to_string();
         match refusal {
-            Refusal::Stopping | Refusal::LowSpace | Refusal::Store(_) | Refusal::Stuck(_) => {
+            Refusal::Stopping | Refusal::Trouble(_) | Refusal::Store(_) | Refusal::Stuck(_) => {
                 Self::unavailable(detail)
             }
             Refusal::NoPipeline { .. } => Self::not_found(detail),
@@ -88,7 +92,7 @@ impl From<Refusal> for Problem {
             Refusal::Unusable(_) => Self::unprocessable(detail),
             Refusal::KeyReused(job) => Self::unprocessable(detail).naming(job),
             Refusal::Conflict { job, .. } => Self::conflict(detail).naming(job),
-            Refusal::Full(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, detail),
+            Refusal::Full(_) | Refusal::Crowded => Self::new(StatusCode::TOO_MANY_REQUESTS, detail),
         }
     }
 }

@@ -9,26 +9,30 @@ use axum::Router;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request};
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rustix::process::{Resource, getrlimit};
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::extract::Payload;
-use super::stall::WriteTimeout;
-use super::{CLIENT_TIMEOUT, Problem, auth};
+use super::slow_clients::{Impatient, Phase};
+use super::{Problem, auth};
+use crate::budget::Budget;
+use crate::descriptors;
 use crate::pipeline::Status;
 
 /// Room for the cookies of a site that shares our origin.
 const MAX_HEADER_SIZE: usize = 32 * 1024;
-const MAX_CONNECTIONS: u64 = 10_000;
+/// What hyper may buffer each way for one connection.
+const MAX_BUFFER_SIZE: usize = 2 * MAX_HEADER_SIZE;
 /// Between tries when `accept` fails, as it does while no file descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 /// How long the rest of a refused request is read and dropped.
@@ -36,6 +40,7 @@ const LINGER: Duration = Duration::from_secs(2);
 
 pub struct Server {
     pub status: Status,
+    pub bodies: Budget,
     pub router: Router,
     pub stop_accepting: CancellationToken,
     pub close: CancellationToken,
@@ -58,9 +63,9 @@ impl Server {
 
     /// Clients beyond the limit wait in the listener's backlog.
     async fn accept(self: &Arc<Self>, listener: TcpListener, connections: &TaskTracker) {
-        // The other half of the file descriptors is for the store, files and plugins.
-        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS.min(descriptors / 2) as usize));
+        let most =
+            descriptors::shares().connections.min(self.status.config().max_connections as usize);
+        let room = Arc::new(Semaphore::new(most));
         while let Ok(place) = room.clone().acquire_owned().await {
             match listener.accept().await {
                 Ok((stream, _)) => {
@@ -104,16 +109,19 @@ impl Server {
     ) -> hyper::Result<()> {
         let asked = Notify::new();
         let routes = TowerToHyperService::new(self.router.clone());
+        let phase = Mutex::new(Phase::Head(Instant::now()));
         let service = service_fn(|request| {
             asked.notify_one();
-            self.respond(&routes, request)
+            *phase.lock() = Phase::Request;
+            self.respond(&routes, request).inspect(|_| *phase.lock() = Phase::Idle)
         });
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
-                .header_read_timeout(CLIENT_TIMEOUT)
+                .header_read_timeout(self.status.config().idle_timeout)
+                .max_buf_size(MAX_BUFFER_SIZE)
                 .max_header_size(MAX_HEADER_SIZE)
-                .serve_connection(TokioIo::new(WriteTimeout::new(stream, CLIENT_TIMEOUT)), service)
+                .serve_connection(TokioIo::new(Impatient::new(stream, &phase)), service)
         );
         // Hyper drops a connection that has not spoken yet, but one that was accepted just
         // before the stop is owed an answer.
@@ -142,7 +150,7 @@ impl Server {
         let admitted = async {
             if head.uri.path().starts_with("/api/") {
                 auth::admit(&self.status.config(), &head.headers)?;
-                head.extensions.insert(Payload::read(body).await?);
+                head.extensions.insert(Payload::read(body, &self.bodies).await?);
                 unread = false;
             }
             Ok::<_, Problem>(())

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 
 use super::extract::{Path, Payload};
-use super::view::Receipt;
+use super::view::{AnyObject, Receipt};
 use super::{App, Problem};
 use crate::pipeline::{Admitted, Submission};
 
@@ -19,7 +19,7 @@ use crate::pipeline::{Admitted, Submission};
         ("Idempotency-Key" = Option<String>, Header, nullable = false, pattern = "^[!-~]([ -~]{0,253}[!-~])?$",
             description = "Makes a repeat of this request return the same job"),
     ),
-    request_body(content = Object, description = "Any JSON object, of up to 1 MiB and 64 levels"),
+    request_body(content = inline(AnyObject), description = "Any JSON object, of up to 1 MiB and 64 levels"),
     responses(
         (status = 202, description = "The job is stored", body = Receipt,
             headers(("Location" = String, description = "The job's URL"))),
@@ -31,7 +31,7 @@ use crate::pipeline::{Admitted, Submission};
         (status = 409, description = "Another request's unfinished job holds the `unique_by` value"),
         (status = 413, description = "The body is too large"),
         (status = 422, description = "The key belongs to another request, or the value at `unique_by` or `owner_by` is unusable"),
-        (status = 429, description = "The host holds `max_unfinished_jobs`"),
+        (status = 429, description = "The host holds `max_unfinished_jobs`, or jobs come faster than it can store them"),
     ),
 )]
 pub async fn submit_job(

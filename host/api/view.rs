@@ -1,15 +1,32 @@
 //! A job as clients see it. These fields are a public contract: add, but never rename or drop.
+//! A job goes out through `json::write`, and comes in through `json::read`.
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use utoipa::ToSchema;
+use utoipa::openapi::schema::AdditionalProperties;
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema};
 use uuid::Uuid;
 
 use crate::engine::{CallOutcome, CallRecord, ItemId, Progress, State};
-use crate::pipeline::{Holdups, Jobs};
+use crate::json::Verbatim;
+use crate::pipeline::{Holdups, Jobs, Waiting};
 use crate::store::{self};
+
+/// Any JSON object.
+// Some generators make a bare `object` into a type with no fields.
+pub struct AnyObject;
+
+impl utoipa::PartialSchema for AnyObject {
+    fn schema() -> RefOr<Schema> {
+        ObjectBuilder::new()
+            .additional_properties(Some(AdditionalProperties::FreeForm(true)))
+            .into()
+    }
+}
+
+impl ToSchema for AnyObject {}
 
 /// The job that a request made.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -26,9 +43,9 @@ pub struct Job {
     pub state: State,
     /// The request's value at the pipeline's `owner_by`.
     pub owner: Option<String>,
-    /// Null if its stored form is damaged.
-    #[schema(value_type = Object)]
-    pub request: Box<RawValue>,
+    // Null if its stored form is damaged.
+    #[schema(schema_with = <AnyObject as utoipa::PartialSchema>::schema)]
+    pub request: Verbatim,
     pub created_at: Timestamp,
     pub finished_at: Option<Timestamp>,
     /// Oldest first, so a parent comes before its children.
@@ -50,15 +67,16 @@ pub struct Item {
     pub interruptions: u32,
     /// Times that a host died while running it.
     pub crashes: u32,
-    /// Why a queued item cannot run.
+    /// Why a queued item cannot run until an operator acts.
     pub blocked: Option<String>,
+    pub waiting: Option<Waiting>,
     /// When a queued item that is waiting out a delay may run.
     pub due_at: Option<Timestamp>,
     pub plugin_digest: Option<String>,
     pub progress: Option<Progress>,
     /// Null once the job's items, in order, have emitted more than 32 MiB.
     #[schema(value_type = Option<Vec<serde_json::Value>>, required)]
-    pub emitted: Option<Vec<Box<RawValue>>>,
+    pub emitted: Option<Verbatim>,
     /// The last failure's message.
     pub error: Option<String>,
     /// The tail of the plugin's stdout and stderr.
@@ -107,8 +125,7 @@ impl Job {
             pipeline: job.pipeline,
             state: job.state,
             owner: job.owner,
-            request: RawValue::from_string(job.request)
-                .unwrap_or_else(|_| RawValue::NULL.to_owned()),
+            request: Verbatim::new(job.request).unwrap_or_else(|_| Verbatim::null()),
             created_at: job.created_at,
             finished_at: job.finished_at,
             items: items.collect::<Result<_>>()?,
@@ -119,9 +136,8 @@ impl Job {
 
 impl Item {
     pub(super) fn new(item: store::Item, holdups: &Holdups) -> Result<Self> {
+        let waiting = holdups.of(&item);
         let (history, stage) = (item.history, item.stage);
-        let raw = |values: Vec<String>| values.into_iter().map(RawValue::from_string).collect();
-        let blocked = holdups.of(&stage).filter(|_| item.state == State::Queued);
         Ok(Self {
             id: item.id.to_string(),
             parent: item.parent.map(|number| ItemId { number, ..item.id }.to_string()),
@@ -133,11 +149,12 @@ impl Item {
             },
             interruptions: history.interruptions,
             crashes: item.crashes,
-            blocked,
+            blocked: waiting.as_ref().and_then(Waiting::blocked),
+            waiting,
             due_at: item.due_in.and_then(|wait| Timestamp::now().checked_add(wait).ok()),
             plugin_digest: item.digest,
             progress: history.progress,
-            emitted: item.emitted.map(raw).transpose()?,
+            emitted: item.emitted.map(Verbatim::new).transpose()?,
             error: history.error,
             log: history.log,
             attempts: history.calls.into_iter().map(Attempt::new).collect::<Result<_>>()?,

@@ -2,20 +2,20 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path as Key;
-use object_store::{Certificate, ClientOptions, Error, ObjectStoreExt, RetryConfig};
+use object_store::{Certificate, ClientOptions, ObjectStoreExt, PutResult, RetryConfig};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Blobs;
+use super::bucket_errors::{explain, has_code, is_missing, refusal};
+use crate::alarm::{Alarm, Trouble};
 
 /// For a request, plus the time that its bytes would take at the slowest rate.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -27,7 +27,6 @@ const PROBE_IN_OUTAGE: Duration = Duration::from_millis(250);
 
 pub struct Bucket {
     objects: Objects,
-    down: Arc<AtomicBool>,
     _watch: AbortOnDropHandle<()>,
 }
 
@@ -35,6 +34,9 @@ pub struct Bucket {
 struct Objects {
     client: AmazonS3,
     root: Key,
+    down: Alarm,
+    /// From a failed write until one works. Reads may be fine all the while.
+    unwritable: Alarm,
 }
 
 /// The endpoint, region and credentials, from the usual `AWS_` variables.
@@ -76,47 +78,32 @@ impl Bucket {
         let retry = RetryConfig { max_retries: 1, ..RetryConfig::default() };
         let settings = settings.with_bucket_name(bucket).with_retry(retry);
         let client = settings.with_disable_bulk_delete(true).build()?;
-        let objects = Objects { client, root: Key::from_iter(prefix.split('/')) };
+        let (root, (down, unwritable)) = (Key::from_iter(prefix.split('/')), Default::default());
+        let objects = Objects { client, root, down, unwritable };
 
-        let down = Arc::new(AtomicBool::new(false));
         match objects.rehearse().await {
-            Err(error) if is_refusal(&error) => return Err(anyhow!(explain(&error))),
-            outcome => note(&down, outcome),
+            Err(error) if let Some(hint) = refusal(&error) => bail!("{}; {hint}", explain(&error)),
+            Err(error) => {
+                objects.note_read(objects.get(PROBE, 0..1).await.map(drop));
+                objects.note_write(Err(&error));
+            }
+            Ok(()) => {}
         }
-        let watch = tokio::spawn(watch(objects.clone(), down.clone()));
-        Ok(Self { objects, down, _watch: AbortOnDropHandle::new(watch) })
+        let watch = tokio::spawn(watch(objects.clone()));
+        Ok(Self { objects, _watch: AbortOnDropHandle::new(watch) })
     }
 }
 
-fn is_refusal(error: &anyhow::Error) -> bool {
-    matches!(
-        error.downcast_ref(),
-        Some(
-            Error::NotFound { .. } | Error::PermissionDenied { .. } | Error::Unauthenticated { .. }
-        )
-    )
-}
-
-async fn watch(objects: Objects, down: Arc<AtomicBool>) {
+async fn watch(objects: Objects) {
     loop {
-        let pause = if down.load(Ordering::Relaxed) { PROBE_IN_OUTAGE } else { PROBE_EVERY };
+        let pause = if objects.trouble().is_some() { PROBE_IN_OUTAGE } else { PROBE_EVERY };
         tokio::time::sleep(pause).await;
-        note(&down, objects.get(PROBE, 0..1).await.map(drop));
+        let read = objects.get(PROBE, 0..1).await.map(drop);
+        if read.is_ok() && objects.unwritable.trouble().is_some() {
+            objects.note_write(objects.rehearse().await.as_ref().copied());
+        }
+        objects.note_read(read);
     }
-}
-
-fn note(down: &AtomicBool, probe: Result<()>) {
-    match (down.swap(probe.is_err(), Ordering::Relaxed), probe) {
-        (false, Err(error)) => tracing::warn!("the bucket is unavailable: {}", explain(&error)),
-        (true, Ok(())) => tracing::info!("the bucket is back"),
-        _ => {}
-    }
-}
-
-/// The library's messages repeat their causes, except for the network's.
-fn explain(error: &anyhow::Error) -> String {
-    let (message, cause) = (error.to_string(), error.root_cause().to_string());
-    if message.contains(&cause) { message } else { format!("{message}: {cause}") }
 }
 
 async fn in_time<T>(bytes: u64, request: impl Future<Output = T>) -> Result<T> {
@@ -124,31 +111,70 @@ async fn in_time<T>(bytes: u64, request: impl Future<Output = T>) -> Result<T> {
     tokio::time::timeout(patience, request).await.context("the bucket does not answer")
 }
 
-/// The library passes S3's error codes on only in its messages.
-fn has_code(error: &Error, code: &str) -> bool {
-    error.to_string().contains(&format!("<Code>{code}</Code>"))
-}
-
-fn is_missing(error: &Error) -> bool {
-    matches!(error, Error::NotFound { .. }) && !has_code(error, "NoSuchBucket")
-}
-
 impl Objects {
     fn key(&self, key: &str) -> Key {
         self.root.parts().chain(key.split('/').map(Into::into)).collect()
     }
 
-    /// Uses each permission that the host needs.
-    async fn rehearse(&self) -> Result<()> {
-        self.put(PROBE, Bytes::from_static(b"?")).await?;
-        self.delete(PROBE).await?;
-        // Without the right to list, S3 answers for a missing object with a refusal.
-        self.get(PROBE, 0..1).await.map(drop)
+    fn trouble(&self) -> Option<Trouble> {
+        self.down.trouble().or_else(|| self.unwritable.trouble())
     }
 
-    async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
-        in_time(bytes.len() as u64, self.client.put(&self.key(key), bytes.into())).await??;
+    fn note_read(&self, outcome: Result<()>) {
+        match outcome {
+            Ok(()) => self.down.clear("the bucket is back"),
+            Err(error) => self.down.raise("the bucket is unavailable", explain(&error)),
+        }
+    }
+
+    fn note_write(&self, outcome: Result<(), &anyhow::Error>) {
+        match outcome {
+            Ok(()) => self.unwritable.clear("the bucket takes writes again"),
+            Err(error) => self.unwritable.raise("the bucket takes no writes", explain(error)),
+        }
+    }
+
+    /// Makes each kind of request that the host needs.
+    async fn rehearse(&self) -> Result<()> {
+        let version = self.put(PROBE, Bytes::from_static(b"?")).await?.version;
+        self.get(PROBE, 0..1).await?;
+        self.delete(PROBE).await?;
+        self.list(PROBE).await?;
+        // Without the right to list, Amazon answers for a missing object with a refusal.
+        self.get(PROBE, 0..1).await?;
+        if version.is_some_and(|version| version != "null") {
+            tracing::warn!(
+                "the bucket keeps versions, so deleted and expired files stay in it: \
+                 give it a lifecycle rule that expires noncurrent versions"
+            );
+        }
         Ok(())
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes) -> Result<PutResult> {
+        Ok(in_time(bytes.len() as u64, self.client.put(&self.key(key), bytes.into())).await??)
+    }
+
+    async fn list(&self, prefix: &str) -> Result<Vec<String>> {
+        let folder = format!("{}/", self.key(prefix));
+        let (mut names, mut page_token) = (Vec::new(), None);
+        loop {
+            let options = PaginatedListOptions {
+                delimiter: Some("/".into()),
+                page_token,
+                ..Default::default()
+            };
+            // A page names up to 1,000 objects.
+            let page =
+                in_time(1 << 20, self.client.list_paginated(Some(&folder), options)).await??;
+            let objects = page.result.objects.into_iter().map(|object| object.location);
+            let keys = objects.chain(page.result.common_prefixes);
+            names.extend(keys.filter_map(|key| key.filename().map(str::to_owned)));
+            page_token = page.page_token;
+            if page_token.is_none() {
+                return Ok(names);
+            }
+        }
     }
 
     async fn get(&self, key: &str, range: Range<u64>) -> Result<Option<Bytes>> {
@@ -171,11 +197,22 @@ impl Objects {
 #[async_trait]
 impl Blobs for Bucket {
     fn is_down(&self) -> bool {
-        self.down.load(Ordering::Relaxed)
+        self.objects.down.trouble().is_some()
+    }
+
+    fn trouble(&self) -> Option<Trouble> {
+        self.objects.trouble()
+    }
+
+    /// Whole parts, and enough of them to cover the wait for each one's first byte.
+    fn read_ahead(&self) -> (u64, usize) {
+        (4 << 20, 10)
     }
 
     async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
-        self.objects.put(key, bytes).await
+        let outcome = self.objects.put(key, bytes).await.map(drop);
+        self.objects.note_write(outcome.as_ref().copied());
+        outcome
     }
 
     async fn get(&self, key: &str, range: Range<u64>) -> Result<Option<Bytes>> {
@@ -183,25 +220,7 @@ impl Blobs for Bucket {
     }
 
     async fn list(&self, prefix: &str) -> Result<Vec<String>> {
-        let folder = format!("{}/", self.objects.key(prefix));
-        let (mut names, mut page_token) = (Vec::new(), None);
-        loop {
-            let options = PaginatedListOptions {
-                delimiter: Some("/".into()),
-                page_token,
-                ..Default::default()
-            };
-            let request = self.objects.client.list_paginated(Some(&folder), options);
-            // A page names up to 1,000 objects.
-            let page = in_time(1 << 20, request).await??;
-            let objects = page.result.objects.into_iter().map(|object| object.location);
-            let keys = objects.chain(page.result.common_prefixes);
-            names.extend(keys.filter_map(|key| key.filename().map(str::to_owned)));
-            page_token = page.page_token;
-            if page_token.is_none() {
-                return Ok(names);
-            }
-        }
+        self.objects.list(prefix).await
     }
 
     async fn delete(&self, key: &str) -> Result<()> {

@@ -57,3 +57,57 @@ impl Links {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::engine::{ItemId, Output};
+
+    fn artifact(numbers: (u128, u32, u32), name: String, seconds_left: i64) -> Artifact {
+        let (media_type, size, sha256, parts) = Default::default();
+        let item = ItemId { job: uuid::Uuid::from_u128(numbers.0), number: numbers.1 };
+        Artifact {
+            id: ArtifactId { item, number: numbers.2 },
+            output: Output { name, media_type, size, sha256, parts },
+            published: true,
+            ttl: Duration::ZERO,
+            expires_at: Some(Timestamp::now() + jiff::SignedDuration::from_secs(seconds_left)),
+        }
+    }
+
+    fn follow(links: &Links, path: &str) -> Result<ArtifactId, LinkError> {
+        let [id, expiry, signature, _] = Vec::from_iter(path.split('/'))[..] else {
+            return Err(LinkError::Forged);
+        };
+        links.verify(id, expiry, signature)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn a_link_works_only_unchanged_in_time_and_under_its_key(
+            numbers in any::<(u128, u32, u32)>(),
+            name in "\\PC{1,12}",
+            seconds_left in prop_oneof![-99_999_999..0i64, 3600..99_999_999i64],
+            (place, other) in (any::<prop::sample::Index>(), "[0-9a-zA-Z_+=/-]{0,2}"),
+        ) {
+            let (links, artifact) = (Links::new(b"key"), artifact(numbers, name.clone(), seconds_left));
+            let link = links.sign("", &artifact);
+            let path = link.url.strip_prefix("/files/").unwrap();
+            let expected = if seconds_left > 0 { Ok(artifact.id) } else { Err(LinkError::Expired(link.expires_at)) };
+            prop_assert_eq!(follow(&links, path), expected);
+            prop_assert_eq!(follow(&Links::new(b"other"), path), Err(LinkError::Forged));
+            let (signed, shown) = path.rsplit_once('/').unwrap();
+            prop_assert_eq!(percent_encoding::percent_decode_str(shown).decode_utf8_lossy(), name);
+
+            let (mut changed, place) = (path.to_owned(), place.index(signed.len()));
+            changed.replace_range(place..=place, &other);
+            prop_assert!(changed == path || follow(&links, &changed) == Err(LinkError::Forged));
+        }
+    }
+}

@@ -5,9 +5,13 @@
 //! that has lost its claim can only write parts that nothing names.
 
 mod bucket;
+mod bucket_errors;
+mod checks;
 #[cfg(test)]
 mod conformance;
+mod download;
 mod folder;
+mod guarded;
 mod links;
 mod reader;
 mod space;
@@ -23,15 +27,21 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use checks::Damage;
+pub use download::Downloads;
+pub use guarded::hold_deletes;
 pub use links::{Link, LinkError, Links};
 pub use reader::Reader;
 pub use space::Space;
 pub use storage_wait::StorageWait;
 pub use workspace::{FileError, FileId, Workspace};
 
+use crate::alarm::Trouble;
 use crate::config::{Config, ConfigError};
-use crate::engine::{ItemId, Part};
+use crate::engine::{ItemId, Output, Part};
 use crate::store::Identity;
+use checks::Whole;
+use guarded::Guarded;
 
 /// A place for parts. Keys are paths of plain names joined by `/`.
 #[async_trait]
@@ -39,6 +49,14 @@ pub trait Blobs: Send + Sync {
     /// Whether it is a service that was out of reach a moment ago.
     fn is_down(&self) -> bool {
         false
+    }
+    /// Why it cannot be relied on for new files.
+    fn trouble(&self) -> Option<Trouble> {
+        None
+    }
+    /// The largest piece that a download should ask for, and how many at once.
+    fn read_ahead(&self) -> (u64, usize) {
+        (1 << 20, 2)
     }
     /// Durable once it returns. Putting the same bytes again is harmless.
     async fn put(&self, key: &str, bytes: Bytes) -> Result<()>;
@@ -61,6 +79,7 @@ pub struct Artifacts {
 impl Artifacts {
     pub async fn open(config: &Config, identity: &Identity) -> Result<Self> {
         let place = config.artifacts.as_ref();
+        let backed_up = config.database.is_none().then(|| config.data_dir.clone());
         if let Some(place) = place.and_then(|place| place.strip_prefix("s3://")) {
             let settings = bucket::settings(config.ca_file.as_deref());
             let settings =
@@ -68,14 +87,14 @@ impl Artifacts {
             let bucket = bucket::Bucket::open(settings, &format!("{place}/{}", identity.id)).await;
             let bucket = bucket.with_context(|| format!("cannot use s3://{place}"))?;
             return Ok(Self {
-                blobs: Arc::new(bucket),
+                blobs: Arc::new(Guarded::new(bucket, backed_up)),
                 space: Space::new(vec![config.data_dir.clone()]),
             });
         }
         let root = place.map_or_else(|| config.data_dir.join("artifacts"), PathBuf::from);
-        let mut artifacts = Self::in_folder(root.join(identity.id.to_string()))?;
-        artifacts.space = Space::new(vec![config.data_dir.clone(), root]);
-        Ok(artifacts)
+        let folder = folder::Folder::open(root.join(identity.id.to_string()))?;
+        let space = Space::new(vec![config.data_dir.clone(), root]);
+        Ok(Self { blobs: Arc::new(Guarded::new(folder, backed_up)), space })
     }
 
     /// With no watch on free space.
@@ -87,24 +106,61 @@ impl Artifacts {
         self.blobs.is_down()
     }
 
+    pub fn trouble(&self) -> Option<Trouble> {
+        self.blobs.trouble().or_else(|| self.space.trouble())
+    }
+
+    /// All of it, checked.
+    pub async fn read_part(&self, item: ItemId, part: &Part) -> Result<Bytes> {
+        checks::read(&*self.blobs, item, part, 0..part.size).await
+    }
+
+    /// For a restore. `key` comes of `part_key`.
+    pub async fn put_part(&self, key: &str, bytes: Bytes) -> Result<()> {
+        self.blobs.put(key, bytes).await
+    }
+
     /// For a move to another store.
     pub async fn copy_part(&self, to: &Self, item: ItemId, part: Part) -> Result<()> {
-        let key = part_key(item, &part);
-        let bytes = self.blobs.get(&key, 0..part.size).await?.with_context(|| {
-            format!(
-                "the file {key} is missing or cut short: restore it, or delete job {}",
-                item.job
-            )
-        })?;
-        to.blobs.put(&key, bytes).await
+        let bytes =
+            self.read_part(item, &part).await.map_err(|error| match error.is::<Damage>() {
+                true => anyhow::anyhow!("{error}: restore it, or delete job {}", item.job),
+                false => error,
+            })?;
+        to.blobs.put(&part_key(item, &part), bytes).await
+    }
+
+    /// Reads a file through, and gives all that is wrong with it. `each` gets the sound parts.
+    pub async fn verify(
+        &self,
+        item: ItemId,
+        file: &Output,
+        mut each: impl FnMut(&Part, &[u8]) -> Result<()>,
+    ) -> Result<Vec<Damage>> {
+        // A checkpoint's files have no hash yet.
+        let mut whole = (!file.sha256.is_empty()).then(|| Whole::new(item, file));
+        let (mut found, mut offset) = (Vec::new(), 0);
+        for part in &file.parts {
+            match self.read_part(item, part).await {
+                Ok(bytes) => {
+                    found.extend(whole.as_mut().and_then(|whole| whole.pass(offset, &bytes).err()));
+                    each(part, &bytes)?;
+                }
+                Err(error) => found.push(error.downcast()?),
+            }
+            offset += part.size;
+        }
+        Ok(found)
     }
 
     pub fn space(&self) -> &Space {
         &self.space
     }
 
-    pub fn reader(&self, item: ItemId, parts: &[Part]) -> Reader {
-        Reader::new(self.blobs.clone(), item, parts.to_vec())
+    pub fn reader(&self, item: ItemId, file: &Output) -> Reader {
+        let mut reader = Reader::new(self.blobs.clone(), item, file.parts.clone());
+        reader.whole = Whole::if_needed(item, file);
+        reader
     }
 }
 
@@ -116,6 +172,6 @@ fn part_name(part: &Part) -> String {
     format!("{}-{}", part.run, part.number)
 }
 
-fn part_key(item: ItemId, part: &Part) -> String {
+pub fn part_key(item: ItemId, part: &Part) -> String {
     format!("{}/{}", item_key(item), part_name(part))
 }

@@ -1,47 +1,59 @@
 //! Reads a file back from its parts.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bytes::Bytes;
-use futures_util::Stream;
 
-use super::{Blobs, StorageWait, part_key};
+use super::checks::{self, BLOCK, Damage, Whole};
+use super::{Blobs, StorageWait};
 use crate::engine::{ItemId, Part};
 
 /// Fetched at a time, so that small reads do not each cost a request to S3.
-const WINDOW: u64 = 1024 * 1024;
+const WINDOW: u64 = 4 * BLOCK;
 
 pub struct Reader {
     blobs: Arc<dyn Blobs>,
     item: ItemId,
     pub(super) parts: Vec<Part>,
+    pub(super) whole: Option<Whole>,
     /// The bytes last fetched, and their offset in the file.
     window: (u64, Bytes),
 }
 
 impl Reader {
     pub(super) fn new(blobs: Arc<dyn Blobs>, item: ItemId, parts: Vec<Part>) -> Self {
-        Self { blobs, item, parts, window: (0, Bytes::new()) }
+        Self { blobs, item, parts, whole: None, window: (0, Bytes::new()) }
     }
 
-    /// Up to `max` bytes from `offset`: empty only at the end, and None if a part is gone.
-    async fn next(&mut self, offset: u64, max: u64) -> Result<Option<Bytes>> {
+    /// Up to `max` bytes from `offset`, and empty only at the end.
+    async fn next(&mut self, offset: u64, max: u64) -> Result<Bytes> {
         let (start, bytes) = &self.window;
         if !(*start..start + bytes.len() as u64).contains(&offset) {
-            let Some((part, within)) = self.locate(offset) else { return Ok(Some(Bytes::new())) };
-            let range = within..part.size.min(within + WINDOW);
-            let Some(bytes) = self.blobs.get(&part_key(self.item, part), range).await? else {
-                return Ok(None);
-            };
-            self.window = (offset, bytes);
+            let Some((part, within)) = locate(&self.parts, offset) else { return Ok(Bytes::new()) };
+            let first = within / BLOCK * BLOCK;
+            let range = first..part.size.min(first + WINDOW);
+            let bytes = checks::read(&*self.blobs, self.item, part, range).await?;
+            let start = offset - (within - first);
+            self.whole.iter_mut().try_for_each(|whole| whole.pass(start, &bytes))?;
+            self.window = (start, bytes);
         }
         let rest = self.window.1.slice((offset - self.window.0) as usize..);
-        Ok(Some(rest.slice(..max.min(rest.len() as u64) as usize)))
+        Ok(rest.slice(..max.min(rest.len() as u64) as usize))
     }
 
-    /// Like `next`, but short only at the end of the file, and it waits out faults.
+    async fn next_if_sound(&mut self, offset: u64, max: u64) -> Result<Option<Bytes>> {
+        match self.next(offset, max).await {
+            Err(damage) if damage.is::<Damage>() => {
+                tracing::warn!(job = %self.item.job, "{damage}");
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    /// Like `next`, but short only at the end of the file, and it waits out faults. None if a part
+    /// is gone or damaged.
     pub async fn read_patiently(
         &mut self,
         storage_wait: &StorageWait,
@@ -52,7 +64,8 @@ impl Reader {
         let mut tries = storage_wait.tries("read a file");
         while (all.len() as u64) < max {
             let done = all.len() as u64;
-            let Some(bytes) = tries.attempt(self.next(offset + done, max - done)).await else {
+            let Some(bytes) = tries.attempt(self.next_if_sound(offset + done, max - done)).await
+            else {
                 continue;
             };
             match bytes? {
@@ -63,31 +76,19 @@ impl Reader {
         Some(all)
     }
 
-    pub fn stream(self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Send + 'static {
-        futures_util::stream::try_unfold((self, range), |(mut reader, range)| async move {
-            if range.is_empty() {
-                return Ok(None);
-            }
-            let bytes = reader.next(range.start, range.end - range.start).await?;
-            let bytes =
-                bytes.filter(|bytes| !bytes.is_empty()).context("a part of the file is gone")?;
-            let rest = range.start + bytes.len() as u64..range.end;
-            Ok(Some((bytes, (reader, rest))))
-        })
-    }
-
     /// Drops the read-ahead.
     pub fn rest(&mut self) {
         self.window = (0, Bytes::new());
     }
+}
 
-    fn locate(&self, mut offset: u64) -> Option<(&Part, u64)> {
-        for part in &self.parts {
-            if offset < part.size {
-                return Some((part, offset));
-            }
-            offset -= part.size;
+/// The part that holds an offset of the file, and the offset within that part.
+pub(super) fn locate(parts: &[Part], mut offset: u64) -> Option<(&Part, u64)> {
+    for part in parts {
+        if offset < part.size {
+            return Some((part, offset));
         }
-        None
+        offset -= part.size;
     }
+    None
 }

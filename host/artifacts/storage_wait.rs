@@ -22,9 +22,10 @@ impl StorageWait {
         past + since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
-    /// For a pause, or a wait for space.
-    pub async fn wait(&self, pause: impl Future<Output = ()>) {
-        let _ = self.try_once(pause.map(Err::<(), ()>)).await;
+    /// For a pause, or a wait for something that the host is short of.
+    pub async fn wait<T>(&self, pause: impl Future<Output = T>) -> T {
+        let Err(value) = self.try_once(pause.map(Err::<std::convert::Infallible, T>)).await;
+        value
     }
 
     /// Storage that works is part of the call's own time, so only a failure is a wait.

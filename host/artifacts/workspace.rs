@@ -7,7 +7,7 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use ring::digest;
 
-use super::{Artifacts, Reader, StorageWait, part_key};
+use super::{Artifacts, Reader, StorageWait, checks, part_key};
 use crate::engine::{ItemId, Output, Part, SavedFile};
 
 const MAX_FILES: usize = 1000;
@@ -23,7 +23,7 @@ pub enum FileError {
     Misuse(String),
     /// Ends the item.
     Limit(String),
-    /// A part that the checkpoint names no longer exists, so the item must start over.
+    /// A part that the checkpoint names no longer exists or is damaged, so the item must start over.
     Gone,
 }
 
@@ -92,7 +92,7 @@ impl Workspace {
         let size = parts.iter().map(|part| part.size).sum();
         let hash =
             (size == 0 && media_type.is_some()).then(|| digest::Context::new(&digest::SHA256));
-        let written = self.artifacts.reader(self.item, &parts);
+        let written = Reader::new(self.artifacts.blobs.clone(), self.item, parts);
         self.size += size;
         self.files_made += 1;
         let id = FileId(self.files_made);
@@ -242,18 +242,18 @@ impl Workspace {
         }
         let mut bytes = std::mem::take(&mut file.buffer);
         self.buffered -= bytes.len();
-        let small = file.written.parts.last().copied().filter(|part| part.size < SMALL_PART);
-        if let Some(small) = small {
+        let small = file.written.parts.last().filter(|part| part.size < SMALL_PART).cloned();
+        if let Some(small) = &small {
             let start = file.size - bytes.len() as u64 - small.size;
             let before = file.written.read_patiently(&self.storage_wait, start, small.size).await;
             bytes.splice(..0, before.ok_or(FileError::Gone)?);
             file.written.parts.pop();
             file.written.rest();
         }
-        let part = Part { run: self.run, number: self.parts_made, size: bytes.len() as u64 };
+        let part = checks::describe(self.run, self.parts_made, &bytes);
         self.parts_made += 1;
-        file.written.parts.push(part);
         let (key, bytes) = (part_key(self.item, &part), Bytes::from(bytes));
+        file.written.parts.push(part);
         self.storage_wait
             .retry("write a file", || self.artifacts.blobs.put(&key, bytes.clone()))
             .await;

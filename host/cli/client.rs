@@ -97,7 +97,7 @@ impl Client {
 
     pub async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let body = self.send(request).await?.bytes().await?;
-        serde_json::from_slice(&body)
+        crate::json::read(&String::from_utf8_lossy(&body))
             .map_err(|error| anyhow!("unexpected answer: {}", printable(&error.to_string())))
     }
 

@@ -86,9 +86,9 @@ async fn copy(
             if copies.len() >= COPIES_AT_ONCE {
                 copies.join_next().await.transpose()?.transpose()?;
             }
+            copied.bytes += part.size;
             let (old, new) = (old.clone(), new.clone());
             copies.spawn(async move { old.copy_part(&new, item, part).await });
-            copied.bytes += part.size;
         }
         match &row {
             Row::Job(_) => copied.jobs += 1,

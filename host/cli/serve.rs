@@ -56,7 +56,7 @@ pub async fn run(args: Args) -> Result<()> {
                     heap::trim_for_ever(),
                 )
             };
-            tokio::join!(frozen.run_until_cancelled(until_signal), pipeline::watch_space(&host));
+            tokio::join!(frozen.run_until_cancelled(until_signal), pipeline::watch_health(&host));
             Ok(())
         }
     });

@@ -46,6 +46,11 @@ pub struct Config {
     pub job_ttl: Duration,
     pub max_unfinished_jobs: u64,
     pub min_free_space: ByteSize,
+    /// For request bodies, answers and downloads together.
+    pub api_memory: ByteSize,
+    pub max_connections: u32,
+    #[serde(deserialize_with = "duration")]
+    pub idle_timeout: Duration,
     /// Roots to trust besides the system's.
     pub ca_file: Option<PathBuf>,
     pub smtp: Option<Smtp>,
@@ -72,6 +77,10 @@ impl Default for Config {
             job_ttl: 30 * DAY,
             max_unfinished_jobs: 1_000_000,
             min_free_space: ByteSize::mib(512),
+            api_memory: ByteSize::mib(384),
+            max_connections: 10_000,
+            // Longer than the 60 s of common load balancers, so that they close first.
+            idle_timeout: Duration::from_secs(75),
             ca_file: None,
             smtp: None,
             shutdown: Shutdown::default(),

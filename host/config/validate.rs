@@ -79,6 +79,17 @@ fn check_host(config: &Config) -> Checked {
     }
     require(config.lease >= Duration::from_secs(1), "lease", "must be at least 1s")?;
     require(!config.artifact_ttl.is_zero(), "artifact_ttl", "must be more than zero")?;
+    require(
+        (ByteSize::mib(32)..=ByteSize::gib(8)).contains(&config.api_memory),
+        "api_memory",
+        "must be from \"32MiB\" to \"8GiB\"",
+    )?;
+    require(config.max_connections > 0, "max_connections", "must be at least 1")?;
+    require(
+        (Duration::from_secs(1)..=Duration::from_secs(24 * 3600)).contains(&config.idle_timeout),
+        "idle_timeout",
+        "must be from \"1s\" to \"1d\"",
+    )?;
     let shutdown = config.shutdown;
     require(shutdown.grace >= MIN_GRACE, "shutdown.grace", "must be at least 100ms")?;
     require(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ledger::{Entry, Origin};
-use super::{Checkpoint, History, ItemId, JobId, Ticket, duration, item_number};
+use super::{Checkpoint, History, ItemId, JobId, Ticket, duration, item_number, stash};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
@@ -55,7 +55,7 @@ pub struct Payload {
 
 pub struct Content {
     pub request: Arc<str>,
-    /// None for a job's first item, whose input is the request.
+    /// None for a job's first item, whose input is the request. One that is stashed is fetched.
     pub input: Option<Arc<str>>,
     pub history: String,
     pub checkpoint: Option<StoredCheckpoint>,
@@ -125,6 +125,9 @@ impl Claim {
         self.ticket.item.job = job;
         let Content { request, input, history, checkpoint } = content?;
         self.input = input.unwrap_or_else(|| request.clone());
+        if stash::named_by(&self.input).is_some() {
+            return Err("its input is unreadable: the value is missing from the stash".into());
+        }
         self.request = request;
         self.history = History::parse(&history)?;
         self.checkpoint = checkpoint.map(StoredCheckpoint::parse).transpose()?;

@@ -4,15 +4,19 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::stash::{self, Piece};
 use super::{CheckpointInfo, HostId, ItemId, JobId, Output, State};
+
+/// What a row costs to write, besides its texts.
+pub const ROW_BYTES: usize = 256;
 
 #[derive(Clone, Debug)]
 pub enum Command {
     Submit(Arc<NewJob>),
     /// Ends the job and its unfinished items.
     Cancel(JobId),
-    /// Reruns the job's failed items.
-    Retry(JobId),
+    /// Reruns some of the job's failed items.
+    Retry(JobId, Stretch),
     /// Erases the job in any state.
     Delete(JobId),
     /// Erases the job if it ended at least this long ago.
@@ -25,6 +29,8 @@ pub enum Command {
     /// Shows a running item's progress and log.
     Report(Ticket, Arc<Report>),
     Checkpoint(Ticket, Arc<Checkpoint>),
+    /// Stores emitted values ahead of their hand-over.
+    Stash(Ticket, Arc<Piece>),
     Settle(Arc<Settlement>),
     Recover(Recovery),
 }
@@ -92,15 +98,30 @@ pub enum Cancelled {
     /// Also when it already was.
     Done,
     /// It had succeeded or failed.
-    AlreadyEnded,
+    AlreadyEnded(State),
     NotFound,
+}
+
+/// Up to `most` items, from the number `first` on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stretch {
+    pub first: u32,
+    pub most: u32,
+}
+
+impl Default for Stretch {
+    fn default() -> Self {
+        Self { first: 0, most: 500 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retried {
     Done,
-    /// It was cancelled, or has no failed item.
-    NothingFailed,
+    /// More have failed than one commit takes. Ask again with this.
+    Partly(Stretch),
+    /// It was cancelled, or has no failed item, and is in this state.
+    NothingFailed(State),
     ArtifactsGone,
     /// This unfinished job holds the unique value now.
     Conflict(JobId),
@@ -141,6 +162,8 @@ pub struct Settlement {
     pub request: Arc<str>,
     pub report: Report,
     pub next_step: NextStep,
+    /// Whether its emitted values are in the stash already.
+    pub is_stashed: bool,
 }
 
 #[derive(Debug)]
@@ -190,7 +213,7 @@ impl Command {
     /// The job that it needs locked whole, with all its unfinished items.
     pub fn whole_job(&self) -> Option<JobId> {
         match self {
-            Self::Cancel(id) | Self::Retry(id) | Self::Delete(id) | Self::Expire(id, _) => {
+            Self::Cancel(id) | Self::Retry(id, _) | Self::Delete(id) | Self::Expire(id, _) => {
                 Some(*id)
             }
             _ => None,
@@ -202,6 +225,7 @@ impl Command {
             Self::Start(ticket)
             | Self::Release(ticket)
             | Self::Report(ticket, _)
+            | Self::Stash(ticket, _)
             | Self::Checkpoint(ticket, _) => Some(*ticket),
             Self::Settle(settlement) => Some(settlement.ticket),
             _ => None,
@@ -216,20 +240,30 @@ impl Command {
             Self::Checkpoint(_, saved) => {
                 saved.state.len() + saved.emitted.iter().map(String::len).sum::<usize>()
             }
-            Self::Settle(settlement) => {
-                settlement.report.history.len() + settlement.next_step.bytes()
-            }
+            Self::Stash(_, piece) => stash::weight(&piece.values),
+            Self::Settle(settlement) => settlement.bytes(),
             _ => 0,
         }
     }
 }
 
-impl NextStep {
+impl Settlement {
+    /// Those of a success.
+    pub fn emitted(&self) -> &[Arc<str>] {
+        if let NextStep::Succeed { emitted, .. } = &self.next_step { emitted } else { &[] }
+    }
+
     fn bytes(&self) -> usize {
-        /// What a row costs besides its input.
-        const ROW: usize = 256;
-        let Self::Succeed { emitted, next, .. } = self else { return 0 };
-        emitted.iter().map(|value| value.len() + (value.len() + ROW) * next.len()).sum()
+        let history = self.report.history.len();
+        let NextStep::Succeed { emitted, next, outputs, .. } = &self.next_step else {
+            return history;
+        };
+        let values = match () {
+            () if self.is_stashed => 0,
+            () if stash::is_bulky(emitted) => stash::weight(emitted),
+            () => emitted.iter().map(|value| value.len() * (1 + next.len())).sum(),
+        };
+        history + values + (emitted.len() * next.len() + outputs.len()) * ROW_BYTES
     }
 }
 

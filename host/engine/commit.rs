@@ -58,13 +58,23 @@ pub struct Outcome {
     pub news: BTreeSet<Arc<str>>,
 }
 
+impl Batch {
+    /// Whether all that it does is to free room or to let go of items. A commit that is refused is
+    /// tried in parts, so each such command gets one of these in the end.
+    pub fn is_urgent(&self) -> bool {
+        use Command::{Delete, Expire, Recover, Release};
+        let frees = |it: &Command| matches!(it, Delete(_) | Expire(..) | Recover(_) | Release(_));
+        self.wants.is_empty() && self.commands.iter().all(frees)
+    }
+}
+
 impl Command {
     /// Commands that arrive together take effect in this order. Whatever takes a guard or room
     /// comes before whatever frees one, so the writes fit the unique indexes in any order. And a
     /// cancel beats a hand-over.
     pub fn phase(&self) -> u8 {
         match self {
-            Self::Retry(_) | Self::Pause(..) => 0,
+            Self::Retry(..) | Self::Pause(..) => 0,
             Self::Submit(_) => 1,
             Self::Cancel(_) | Self::Delete(_) | Self::Expire(..) => 2,
             _ => 3,

@@ -6,7 +6,7 @@ use super::ledger::{Ledger, Origin};
 use super::loaded::Busy;
 use super::submit::Gate;
 use super::{Answer, Cancelled, Command, JobId, JobRow, MAX_ITEMS_PER_JOB, Past, QueueRow};
-use super::{Retried, State, item_number, millis};
+use super::{Retried, State, Stretch, item_number, millis};
 
 pub(super) struct Controls {
     seqs: BTreeMap<JobId, i64>,
@@ -40,13 +40,13 @@ impl Controls {
             (Command::Cancel(_), job) => {
                 Answer::Cancelled(job.map_or(Cancelled::NotFound, |job| cancel(ledger, &job)))
             }
-            (Command::Retry(_), None) => Answer::Retried(Retried::NotFound),
-            (Command::Retry(_), Some(job)) => {
+            (Command::Retry(..), None) => Answer::Retried(Retried::NotFound),
+            (Command::Retry(_, stretch), Some(job)) => {
                 let past = self.pasts.remove(&id).unwrap_or_default();
                 if past.guard.as_ref().is_some_and(|(guard, _)| busy.guards.contains(guard)) {
                     return Answer::Busy;
                 }
-                Answer::Retried(retry(ledger, gate, &job, past))
+                Answer::Retried(retry(ledger, gate, &job, past, *stretch))
             }
             (Command::Expire(_, ttl), Some(job))
                 if job.finished_at.is_none_or(|at| at > ended_by(*ttl)) =>
@@ -65,7 +65,7 @@ impl Controls {
 
 fn cancel(ledger: &mut Ledger<'_>, job: &JobRow) -> Cancelled {
     match job.state {
-        State::Succeeded | State::Failed => return Cancelled::AlreadyEnded,
+        State::Succeeded | State::Failed => return Cancelled::AlreadyEnded(job.state),
         State::Cancelled => {}
         State::Queued | State::Running => {
             cancel_items(ledger, job.seq);
@@ -81,17 +81,28 @@ fn cancel_items(ledger: &mut Ledger<'_>, seq: i64) {
     }
 }
 
-fn retry(ledger: &mut Ledger<'_>, gate: &mut Gate, job: &JobRow, past: Past) -> Retried {
-    let plan = RetryPlan::new(ledger, job.seq, &past);
+fn retry(
+    ledger: &mut Ledger<'_>,
+    gate: &mut Gate,
+    job: &JobRow,
+    past: Past,
+    stretch: Stretch,
+) -> Retried {
+    let state = |ledger: &Ledger<'_>, stored| {
+        let runs = ledger.unfinished_of(job.seq).any(QueueRow::is_running);
+        if runs { State::Running } else { stored }
+    };
+    let whole = RetryPlan::new(ledger, job.seq, &past, Stretch { most: u32::MAX, ..stretch });
     let holder = past.guard.as_ref().and_then(|(guard, _)| gate.holder(guard));
-    if job.state == State::Cancelled || plan.rerun.is_empty() {
-        return Retried::NothingFailed;
-    } else if !plan.rerun.is_disjoint(&plan.bereft) {
+    if job.state == State::Cancelled || whole.rerun.is_empty() {
+        return Retried::NothingFailed(state(ledger, job.state));
+    } else if !whole.rerun.is_disjoint(&whole.bereft) {
         return Retried::ArtifactsGone;
     } else if let Some(other) = holder.filter(|holder| *holder != job.id) {
         return Retried::Conflict(other);
     }
 
+    let plan = RetryPlan::new(ledger, job.seq, &past, stretch);
     let outdated = |key: &i64| plan.outdated.contains(&item_number(*key));
     for key in Vec::from_iter(ledger.unfinished_of(job.seq).map(|row| row.key).filter(outdated)) {
         ledger.end_item(key, State::Cancelled, None);
@@ -113,10 +124,14 @@ fn retry(ledger: &mut Ledger<'_>, gate: &mut Gate, job: &JobRow, past: Past) -> 
             ledger.enqueue(row, Origin::Revived);
         }
     }
-    ledger.change_job(job.seq, |job| (job.state, job.has_failed) = (State::Queued, false));
-    let runs = ledger.unfinished_of(job.seq).any(QueueRow::is_running);
-    gate.reopen(job.id, if runs { State::Running } else { State::Queued }, past.guard);
-    Retried::Done
+    ledger.change_job(job.seq, |job| {
+        (job.state, job.has_failed) = (State::Queued, plan.leaves_failed)
+    });
+    gate.reopen(job.id, state(ledger, State::Queued), past.guard);
+    match whole.rerun.difference(&plan.rerun).next() {
+        Some(first) => Retried::Partly(Stretch { first: *first, ..stretch }),
+        None => Retried::Done,
+    }
 }
 
 /// What a retry does to a job's items, by number.
@@ -127,10 +142,11 @@ struct RetryPlan {
     outdated: BTreeSet<u32>,
     /// Those with an ancestor whose artifacts are gone.
     bereft: BTreeSet<u32>,
+    leaves_failed: bool,
 }
 
 impl RetryPlan {
-    fn new(ledger: &Ledger<'_>, seq: i64, past: &Past) -> Self {
+    fn new(ledger: &Ledger<'_>, seq: i64, past: &Past, stretch: Stretch) -> Self {
         let ended = past.ended.iter().map(|it| (it.key, it.parent, it.is_notice, it.state));
         let unfinished =
             ledger.unfinished_of(seq).map(|it| (it.key, it.parent, it.is_notice, State::Queued));
@@ -148,6 +164,11 @@ impl RetryPlan {
             match state {
                 State::Succeeded | State::Cancelled => {}
                 _ if outdated => drop(plan.outdated.insert(number)),
+                State::Failed
+                    if number < stretch.first || plan.rerun.len() as u32 >= stretch.most =>
+                {
+                    plan.leaves_failed = true;
+                }
                 State::Failed => drop(plan.rerun.insert(number)),
                 State::Queued | State::Running => {}
             }
@@ -157,12 +178,12 @@ impl RetryPlan {
 }
 
 /// The first few of these jobs, each given with its count of items, that one quick commit can erase.
-pub fn erasable_at_once(jobs: Vec<(JobId, u32)>) -> Vec<JobId> {
+pub fn erasable_at_once(jobs: Vec<(JobId, u32)>) -> Vec<(JobId, u32)> {
     let mut items = 0;
     let has_room = |(_, count): &(JobId, u32)| {
         let before = items;
         items += count;
         before < MAX_ITEMS_PER_JOB
     };
-    jobs.into_iter().take_while(has_room).map(|(job, _)| job).collect()
+    jobs.into_iter().take_while(has_room).collect()
 }

@@ -37,9 +37,9 @@ pub enum GuestExit {
     Limit(String),
     /// A checkpoint found that the item is no longer this call's.
     Lost,
-    /// The files of its checkpoint no longer exist.
+    /// The files of its checkpoint no longer exist, or are damaged.
     FilesGone,
-    /// The host could not run it, through no fault of the item's: no instance was to be had,
-    /// or a granted folder could not be opened.
+    /// The host could not run it, through no fault of the item's: it was short of instances, memory or
+    /// descriptors, or a granted folder could not be opened.
     Unavailable(String),
 }

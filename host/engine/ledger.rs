@@ -1,11 +1,12 @@
 //! The rows of one commit while the rules work on them, and the writes that this adds up to.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Checkpoint, JobId, JobRow, NewJob, Output, QueueRow, State, Ticket};
-use super::{item_key, item_range, job_seq};
+use super::{item_key, item_range, job_seq, stash};
 
 /// What a store writes, in the order of the fields.
 #[derive(Default)]
@@ -15,10 +16,11 @@ pub struct Changes<'a> {
     pub new_jobs: Vec<(JobRow, &'a NewJob)>,
     pub checkpoints: Vec<(i64, &'a Checkpoint)>,
     pub dropped_checkpoints: Vec<i64>,
+    pub stashed: Vec<Stashed<'a>>,
     /// Each with its new history, if it has one.
     pub changed_items: Vec<(QueueRow, Option<&'a str>)>,
-    /// Each with its input. A job's first item has the request.
-    pub new_items: Vec<(QueueRow, &'a str)>,
+    /// Each with its input, or what names that in the stash. A job's first item has the request.
+    pub new_items: Vec<(QueueRow, Cow<'a, str>)>,
     /// Ended items that go back to the queue, with their input and their history `renewed`.
     pub revived: Vec<QueueRow>,
     /// Failed items that become cancelled ones.
@@ -26,7 +28,10 @@ pub struct Changes<'a> {
     /// These leave the queue, and keep their input.
     pub ended: Vec<Ended<'a>>,
     pub artifacts: Vec<NewArtifact<'a>>,
-    /// With their ended items and artifacts. None has an item left in the queue.
+    /// These leave the queue, and nothing of them is kept.
+    pub erased_items: Vec<i64>,
+    /// None has an item left in the queue. Their other rows, which nothing can reach any more, are
+    /// left for `Store::purge`.
     pub erased_jobs: Vec<JobRow>,
     /// To add to the counts of jobs, and of each stage's items.
     pub job_counts: Counts,
@@ -38,8 +43,15 @@ pub struct Ended<'a> {
     pub state: State,
     /// None to keep the one that it has.
     pub history: Option<&'a str>,
-    /// A JSON array, if it succeeded.
+    /// A JSON array, if it succeeded and its values are not stashed.
     pub emitted: Option<String>,
+}
+
+/// Replaces an item's stashed values from the number `first` on. An item has one in a commit.
+pub struct Stashed<'a> {
+    pub item: i64,
+    pub first: u32,
+    pub values: &'a [Arc<str>],
 }
 
 pub struct NewArtifact<'a> {
@@ -103,6 +115,8 @@ pub(super) struct Birth<'a> {
     pub job: JobId,
     pub request: &'a Arc<str>,
     pub input: &'a Arc<str>,
+    /// Its number among its parent's values, if those are stashed.
+    pub stashed_as: Option<u32>,
 }
 
 impl<'a> Ledger<'a> {
@@ -152,7 +166,7 @@ impl<'a> Ledger<'a> {
         };
         self.jobs.insert(seq, JobEntry { row, changed: true, new: Some(job) });
         self.changes.job_counts.add(State::Queued, 1);
-        let birth = Birth { job: id, request: &job.request, input: &job.request };
+        let birth = Birth { job: id, request: &job.request, input: &job.request, stashed_as: None };
         self.add_item(seq, QueueRow { stage: job.stage.clone(), ..QueueRow::default() }, birth);
     }
 
@@ -160,6 +174,8 @@ impl<'a> Ledger<'a> {
         if let Some(JobEntry { row, .. }) = self.jobs.remove(&seq) {
             self.changes.job_counts.add(row.state, -1);
             self.changes.erased_jobs.push(row);
+            let own = self.changes.ended.extract_if(.., |item| job_seq(item.row.key) == seq);
+            self.changes.erased_items.extend(own.map(|item| item.row.key));
         }
     }
 
@@ -250,7 +266,9 @@ impl<'a> Ledger<'a> {
                 Origin::Untouched => {}
                 Origin::Changed => changes.changed_items.push((row, history)),
                 Origin::Revived => changes.revived.push(row),
-                Origin::New(birth) => changes.new_items.push((row, birth.input)),
+                Origin::New(Birth { input, stashed_as, .. }) => {
+                    changes.new_items.push((row, stash::stored_input(input, stashed_as)));
+                }
             }
         }
         changes

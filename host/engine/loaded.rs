@@ -39,7 +39,7 @@ impl<'a> Needs<'a> {
                 Command::Settle(end) if !matches!(end.next_step, NextStep::Requeue { .. }) => {
                     needs.jobs.push(job_seq(end.ticket.key));
                 }
-                Command::Retry(id) => drop(needs.pasts.insert(*id)),
+                Command::Retry(id, _) => drop(needs.pasts.insert(*id)),
                 Command::Recover(recovery) => needs.recoveries.push(recovery),
                 _ => {}
             }

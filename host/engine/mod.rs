@@ -19,6 +19,7 @@ mod resume;
 mod retry;
 mod rows;
 mod schedule;
+pub mod stash;
 mod submit;
 mod time;
 
@@ -27,15 +28,15 @@ pub use commands::*;
 pub use commit::{Batch, CommitError, Outcome, plan};
 pub use controls::erasable_at_once;
 pub use exit::{CallEnd, GuestExit};
-pub use host::{Coordinator, RunPermit, StageRules};
+pub use host::{ALONE_FOR, Coordinator, RunPermit, StageRules};
 pub use ids::*;
-pub use ledger::{Changes, Counts, Ended};
+pub use ledger::{Changes, Counts, Ended, Stashed};
 pub use loaded::{Loaded, Needs, Past, Rival, Window};
 pub use records::*;
 pub use resume::{Resume, Settings, resume};
 #[cfg(test)]
 pub use retry::MAX_HAND_OVER;
-pub use retry::{Judge, Saved};
+pub use retry::{Judge, Saved, pass_on};
 pub use rows::*;
 pub use schedule::{EXPIRY_BATCH, Outlook, Want};
 pub use time::{duration, millis};

@@ -121,13 +121,16 @@ pub struct SavedFile {
 }
 
 /// A piece of a file, written once. A file is its parts, joined.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Part {
     /// The run of the item that wrote it.
     pub run: u64,
     /// Unique within that run.
     pub number: u32,
     pub size: u64,
+    /// The CRC-32 of each 256 KiB, big-endian, in base64. Parts written under schema 001 have none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub crcs: String,
 }
 
 /// An output file of a succeeded item.
@@ -168,7 +171,7 @@ pub struct StageReport {
 }
 
 /// What a running host says of itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HostInfo {
     /// New at every start.
     pub id: uuid::Uuid,
@@ -177,4 +180,7 @@ pub struct HostInfo {
     pub started_at: Timestamp,
     /// Plugin name to digest.
     pub plugins: BTreeMap<String, String>,
+    /// Stage name to the hash of its `Settings`.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
 }

@@ -1,9 +1,13 @@
 //! What the holder of a claim writes, and what becomes of a claim whose holder is gone.
 
-use super::ledger::{Birth, Entry, Ledger};
+use std::sync::Arc;
+
+use super::ledger::{Birth, Entry, Ledger, Stashed};
 use super::loaded::Busy;
 use super::{Answer, Command, MAX_ITEMS_PER_JOB, NextStep, QueueRow, Recovery, Report};
-use super::{SUSPECT_AFTER_CRASHES, SettleResult, Settlement, State, Ticket, job_seq, millis};
+use super::{
+    SUSPECT_AFTER_CRASHES, SettleResult, Settlement, State, Ticket, job_seq, millis, stash,
+};
 
 pub(super) fn apply<'a>(
     ledger: &mut Ledger<'a>,
@@ -31,9 +35,14 @@ pub(super) fn apply<'a>(
             entry.row.checkpoint_digest.clone_from(&entry.row.digest);
             ledger.changes.checkpoints.push((ticket.key, checkpoint));
         }
+        Command::Stash(_, piece) => put_in_stash(ledger, ticket.key, piece.first, &piece.values),
         _ => {}
     }
     Answer::Done(true)
+}
+
+fn put_in_stash<'a>(ledger: &mut Ledger<'a>, item: i64, first: u32, values: &'a [Arc<str>]) {
+    ledger.changes.stashed.push(Stashed { item, first, values });
 }
 
 fn show<'a>(entry: &mut Entry<'a>, report: &'a Report) {
@@ -46,7 +55,7 @@ fn clear_of_crashes(row: &mut QueueRow) {
 }
 
 fn settle<'a>(ledger: &mut Ledger<'a>, busy: &Busy, settlement: &'a Settlement) -> Answer {
-    let Settlement { ticket, request, report, next_step, .. } = settlement;
+    let Settlement { ticket, request, report, next_step, is_stashed } = settlement;
     let (key, seq, now) = (ticket.key, job_seq(ticket.key), ledger.now);
     if !ledger.honours(*ticket) {
         return Answer::Settled(SettleResult::Lost);
@@ -64,25 +73,32 @@ fn settle<'a>(ledger: &mut Ledger<'a>, busy: &Busy, settlement: &'a Settlement) 
         }
     }
 
-    let add_child = |ledger: &mut Ledger<'a>, stage, input, is_notice| {
+    let add_child = |ledger: &mut Ledger<'a>, stage, input, stashed_as, is_notice| {
         let row = QueueRow { parent: Some(ticket.item.number), stage, is_notice, ..<_>::default() };
-        ledger.add_item(seq, row, Birth { job: ticket.item.job, request, input });
+        ledger.add_item(seq, row, Birth { job: ticket.item.job, request, input, stashed_as });
     };
     match next_step {
         NextStep::Requeue { keep_checkpoint: true, .. } => {}
         NextStep::Requeue { keep_checkpoint: false, .. } => ledger.drop_checkpoint(key),
         NextStep::Fail { notice } => {
             if let Some(notice) = notice {
-                add_child(ledger, notice.stage.clone(), &notice.input, true);
+                add_child(ledger, notice.stage.clone(), &notice.input, None, true);
             }
             end(ledger, key, State::Failed, None);
         }
         NextStep::Succeed { emitted, next, outputs, publish, ttl } => {
-            for value in emitted {
-                next.iter().for_each(|stage| add_child(ledger, stage.clone(), value, false));
+            let in_stash = *is_stashed || stash::is_bulky(emitted);
+            if in_stash && !is_stashed {
+                put_in_stash(ledger, key, 0, emitted);
+            }
+            for (number, value) in (0..).zip(emitted) {
+                for stage in next {
+                    add_child(ledger, stage.clone(), value, in_stash.then_some(number), false);
+                }
             }
             ledger.add_artifacts(key, outputs, *publish, *ttl);
-            end(ledger, key, State::Succeeded, Some(format!("[{}]", emitted.join(","))));
+            let array = (!in_stash).then(|| format!("[{}]", emitted.join(",")));
+            end(ledger, key, State::Succeeded, array);
         }
     }
     Answer::Settled(SettleResult::Done)

@@ -21,6 +21,10 @@ impl Settings {
         };
         Self { hash: hash(&stage.written_config), resolved: hash(&stage.config) }
     }
+
+    pub fn fit(&self, saved: &CheckpointInfo) -> bool {
+        saved.settings == self.hash || saved.settings == self.resolved
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -33,7 +37,7 @@ pub enum Resume {
 
 /// `current` is the digest of the stage's plugin.
 pub fn resume(saved: &CheckpointInfo, attempt: u32, settings: &Settings, current: &str) -> Resume {
-    if saved.settings != settings.hash && saved.settings != settings.resolved {
+    if !settings.fit(saved) {
         Resume::StartOver("the stage's plugin or config has changed since its checkpoint")
     } else if saved.digest == current {
         Resume::OnCurrent

@@ -10,7 +10,7 @@ use super::{CallEnd, CallOutcome, CallRecord, Claim, Doom, GuestExit, History, M
 use super::{NextStep, Notice, Report, SUSPECT_AFTER_CRASHES, Settlement};
 use crate::config::Stage;
 
-/// The inputs of all an item's children. They are one write, which every other result waits behind.
+/// The inputs of all an item's children, each of which is read when it runs.
 pub const MAX_HAND_OVER: ByteSize = ByteSize::mib(64);
 /// Older calls drop out of an item's history.
 const KEPT_CALLS: usize = 50;
@@ -20,6 +20,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 const SHORTEST_SUSPENSION: Duration = Duration::from_millis(25);
 const LONGEST_IDLE_SUSPENSION: Duration = Duration::from_secs(10);
 const LONG_SUSPENSION: Duration = Duration::from_secs(1);
+/// With no wait, the commit that frees the item would claim it again.
+const WHILE_PASSING_ON: Duration = Duration::from_millis(20);
 const WHILE_UNAVAILABLE: Duration = Duration::from_secs(1);
 
 /// How things stand with an item's checkpoint.
@@ -71,7 +73,7 @@ impl Judge<'_> {
         history.calls.push(record.clone());
         let report = Report { digest: self.digest.clone(), history: history.stored() };
         let request = request.clone();
-        (Settlement { ticket: *ticket, request, report, next_step }, record)
+        (Settlement { ticket: *ticket, request, report, next_step, is_stashed: false }, record)
     }
 
     /// In place of a success that was answered with `JobFull`.
@@ -112,7 +114,8 @@ impl Judge<'_> {
             }
             CallEnd::Returned(GuestExit::FilesGone) => {
                 history.worked_ms = 0;
-                let why = "the files of its checkpoint are gone, so it starts over".into();
+                let why =
+                    "the files of its checkpoint are gone or damaged, so it starts over".into();
                 let step = NextStep::Requeue { after: WHILE_UNAVAILABLE, keep_checkpoint: false };
                 (step, CallOutcome::Interrupted, Some(why))
             }
@@ -139,7 +142,7 @@ impl Judge<'_> {
             CallEnd::Doomed(Doom::Crashed(crashes)) => {
                 let message = format!(
                     "crashed: the host crashed {crashes} times in a row while it ran, \
-                     the last {SUSPECT_AFTER_CRASHES} with nothing else running"
+                     the last {SUSPECT_AFTER_CRASHES} as its only suspect"
                 );
                 self.fail("crashed", message, history)
             }
@@ -207,6 +210,21 @@ impl Judge<'_> {
         history.failures += 1;
         history.error = Some(message.clone());
         (NextStep::Fail { notice }, CallOutcome::Failed, Some(message))
+    }
+}
+
+/// Leaves the item as it was, for a host whose settings fit its checkpoint. An old item is tried
+/// less often, since that host may be busy for long.
+pub fn pass_on(claim: &Claim, chance: f64) -> Settlement {
+    let after =
+        WHILE_PASSING_ON.max(claim.age / 100).min(WHILE_UNAVAILABLE).mul_f64(spread(chance));
+    let digest = claim.digest.clone().unwrap_or_default();
+    Settlement {
+        ticket: claim.ticket,
+        request: claim.request.clone(),
+        report: Report { digest, history: claim.history.stored() },
+        next_step: NextStep::Requeue { after, keep_checkpoint: true },
+        is_stashed: false,
     }
 }
 

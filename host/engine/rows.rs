@@ -28,6 +28,12 @@ pub enum State {
     Cancelled,
 }
 
+impl std::fmt::Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl State {
     pub fn has_ended(self) -> bool {
         !matches!(self, Self::Queued | Self::Running)

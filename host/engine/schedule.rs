@@ -27,6 +27,8 @@ pub struct Want {
     pub look: bool,
     /// Whether to look for items that are past `give_up_after`.
     pub expire: bool,
+    /// Whether to leave suspects where they are, and go on with the other items.
+    pub no_suspects: bool,
 }
 
 impl Want {
@@ -36,6 +38,10 @@ impl Want {
 
     pub fn born_by(&self, now: i64) -> Option<i64> {
         self.expire.then(|| now - millis(self.give_up_after))
+    }
+
+    fn may_take(&self, row: &QueueRow) -> bool {
+        self.stage == row.stage && !(row.suspect && self.no_suspects)
     }
 
     fn doom(&self, row: &QueueRow, now: i64) -> Option<Doom> {
@@ -85,9 +91,10 @@ impl Head {
     pub fn new((want, window): (&Want, &Window)) -> Self {
         let is_full = window.ready.len() as u32 >= want.ready_rows();
         let last = window.ready.last().filter(|_| is_full);
+        let suspect = window.suspect.as_ref().filter(|row| want.may_take(row));
         Self {
             horizon: last.map(place),
-            next_due: last.or(window.suspect.as_ref()).map(|row| row.due_at).or(window.next_due),
+            next_due: last.or(suspect).map(|row| row.due_at).or(window.next_due),
             old: window.old.iter().map(|row| row.key).collect(),
         }
     }
@@ -154,7 +161,7 @@ impl Chooser<'_, '_> {
 
     /// A suspect comes before all other work, which would only have to make room for it.
     fn take_suspect(&mut self, open: &[(&Want, &Head)]) -> bool {
-        let wanted = |row: &QueueRow| open.iter().find(|(want, _)| want.stage == row.stage);
+        let wanted = |row: &QueueRow| open.iter().find(|(want, _)| want.may_take(row));
         let suspects = self.free().filter(|row| row.suspect);
         let found = suspects.filter_map(|row| Some((row, wanted(row)?.0)));
         let Some((row, want)) = found.min_by_key(|(row, _)| place(row)) else { return false };
@@ -167,7 +174,7 @@ impl Chooser<'_, '_> {
     /// Longest due first.
     fn take_ready(&mut self, want: &Want, head: &Head) {
         let now = self.ledger.now;
-        let due = self.free().filter(|row| row.stage == want.stage && row.due_at <= now);
+        let due = self.free().filter(|row| want.may_take(row) && row.due_at <= now);
         let mut line = Vec::from_iter(due.map(place));
         line.retain(|place| head.horizon.is_none_or(|horizon| *place <= horizon));
         line.sort_unstable();
@@ -215,7 +222,7 @@ impl Chooser<'_, '_> {
             if changed {
                 news.insert(row.stage.clone());
             }
-            if changed || open.iter().any(|(want, _)| want.stage == row.stage) {
+            if changed || open.iter().any(|(want, _)| want.may_take(row)) {
                 expect(&row.stage, row.due_at);
             }
         }

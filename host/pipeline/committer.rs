@@ -9,9 +9,21 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until};
 
+use crate::budget::Loan;
 use crate::engine::{Answer, Claim, Command, Coordinator, HostId, RunPermit, Settlement};
 
-pub type Reply = oneshot::Sender<Result<Answer, String>>;
+pub struct Reply {
+    pub to: oneshot::Sender<Result<Answer, String>>,
+    /// Held for as long as the command is, even if its sender has left.
+    _loan: Loan,
+}
+
+fn reply(loan: Loan) -> (Reply, impl Future<Output = Result<Answer>>) {
+    let (to, answer) = oneshot::channel::<Result<Answer, String>>();
+    let hear =
+        async { answer.await.context("the database is closed")?.map_err(|cause| anyhow!(cause)) };
+    (Reply { to, _loan: loan }, hear)
+}
 
 pub struct Committer {
     coordinator: Mutex<Coordinator<Reply>>,
@@ -41,9 +53,24 @@ impl Committer {
 
     /// The command goes ahead even if the future is dropped.
     pub fn send(&self, command: Command) -> impl Future<Output = Result<Answer>> + use<> {
-        let (reply, answer) = oneshot::channel();
+        self.send_on_loan(command, Loan::default())
+    }
+
+    pub fn send_on_loan(
+        &self,
+        command: Command,
+        loan: Loan,
+    ) -> impl Future<Output = Result<Answer>> + use<> {
+        let (reply, answer) = reply(loan);
         self.tell(|coordinator, _| coordinator.send(command, reply));
-        hear(answer)
+        answer
+    }
+
+    /// For a command on a whole job, which has this many items.
+    pub async fn control(&self, command: Command, items: u32) -> Result<Answer> {
+        let (reply, answer) = reply(Loan::default());
+        self.tell(|coordinator, _| coordinator.send_for_items(command, items, reply));
+        answer.await
     }
 
     /// For the commands whose answer is yes or no.
@@ -57,11 +84,11 @@ impl Committer {
         permit: RunPermit,
         result: Option<Arc<Settlement>>,
     ) -> (impl Future<Output = Result<Answer>> + use<>, Vec<(Claim, RunPermit)>) {
-        let (reply, answer) = oneshot::channel();
+        let (reply, answer) = reply(Loan::default());
         let starts = self.tell(|coordinator, now| {
             coordinator.end_call(permit, result.map(|settlement| (settlement, reply)), now)
         });
-        (hear(answer), starts)
+        (answer, starts)
     }
 
     pub fn problems(&self) -> BTreeMap<String, String> {
@@ -78,8 +105,4 @@ impl Committer {
             () = sleep_until(self.began + wake_at.unwrap_or_default()), if wake_at.is_some() => {}
         }
     }
-}
-
-async fn hear(answer: oneshot::Receiver<Result<Answer, String>>) -> Result<Answer> {
-    answer.await.context("the database is closed")?.map_err(|cause| anyhow!(cause))
 }

@@ -14,12 +14,17 @@ use super::Setup;
 use super::calls::Calls;
 use super::committer::Committer;
 use super::metrics::Metrics;
+use crate::alarm::Alarm;
 use crate::artifacts::{Artifacts, Links};
+use crate::budget::Budget;
 use crate::config::Config;
 use crate::engine::{HostInfo, ItemId, JobId};
 use crate::plugin::{Library, Plugin, Runtime};
 use crate::shutdown::Door;
 use crate::store::{self, Link, PLUGIN_KEPT_FOR, Store};
+
+/// For the jobs that wait for a commit.
+const SUBMITS_MEMORY: usize = 32 << 20;
 
 pub struct Host {
     pub(super) store: Arc<dyn Store>,
@@ -32,6 +37,10 @@ pub struct Host {
     pub(super) link: Link,
     pub(super) committer: Committer,
     pub(super) calls: Calls,
+    pub(super) submits: Budget,
+    /// Large hand-overs take turns, so that a stop finds most of them either stored or not begun.
+    pub(super) stash_turn: Budget,
+    pub(super) hung: Alarm,
     /// Where the API listens.
     pub address: SocketAddr,
     /// Replaced whole by each reload.
@@ -69,6 +78,7 @@ impl Host {
             version: env!("CARGO_PKG_VERSION").into(),
             started_at: jiff::Timestamp::now(),
             plugins: Default::default(),
+            settings: Default::default(),
         };
         Ok(Self {
             links: Links::new(&store.identity().key),
@@ -81,6 +91,9 @@ impl Host {
             door: Door::default(),
             link,
             calls: Calls::default(),
+            submits: Budget::new(SUBMITS_MEMORY),
+            stash_turn: Budget::new(1),
+            hung: Alarm::default(),
             address,
             setup: watch::Sender::new(Arc::new(setup)),
             config_problem: Mutex::default(),
@@ -92,6 +105,12 @@ impl Host {
 
     pub(super) fn name(&self) -> &str {
         &self.about.name
+    }
+
+    /// Whether another live host runs the stage with these settings.
+    pub(super) async fn other_host_has(&self, stage: &str, settings: &str) -> Result<bool> {
+        let fits = |host: &HostInfo| host.settings.get(stage).is_some_and(|it| it == settings);
+        Ok(self.store.hosts().await?.iter().any(|host| host.id != self.about.id && fits(host)))
     }
 
     pub(super) fn config(&self) -> Arc<Config> {
@@ -134,7 +153,11 @@ impl Host {
             .statuses()
             .into_iter()
             .filter_map(|status| Some((status.name, status.digest?)));
-        self.store.announce(HostInfo { plugins: loaded.collect(), ..self.about.clone() });
+        let setup = self.setup.borrow().clone();
+        let settings =
+            setup.stages.iter().map(|(name, it)| (name.clone(), it.settings.hash.clone()));
+        let (plugins, settings) = (loaded.collect(), settings.collect());
+        self.store.announce(HostInfo { plugins, settings, ..self.about.clone() });
     }
 
     /// Warns of items whose stage is not in the config.

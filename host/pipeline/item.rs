@@ -9,13 +9,13 @@ use tracing::{debug, info, warn};
 
 use super::calls::Listed;
 use super::item_store::CallStore;
-use super::resume;
 use super::runner::StageRunner;
 use super::setup::StageSetup;
 use super::supervise::Supervisor;
+use super::{hand_over, resume};
 use crate::artifacts::{StorageWait, Workspace};
 use crate::engine::{Answer, CallEnd, CallOutcome, CallRecord, Claim, Command, GuestExit, ItemId};
-use crate::engine::{Judge, Purpose, RunPermit, SettleResult, Settlement, Ticket};
+use crate::engine::{Judge, Purpose, RunPermit, SettleResult, Settlement, Ticket, pass_on, stash};
 use crate::plugin::{Call, Plugin};
 
 /// A success that took less, and made no file, is logged only at debug level.
@@ -42,6 +42,13 @@ async fn run(runner: Arc<StageRunner>, mut claim: Claim, permit: RunPermit, list
     };
     let Run { end, store } = match claim.purpose.clone() {
         Purpose::Fail(doom) => Run { end: CallEnd::Doomed(doom), store: None },
+        _ if resume::fits_only_elsewhere(&runner.host, &setup, &claim).await => {
+            drop(listed);
+            let settlement = Arc::new(pass_on(&claim, fastrand::f64()));
+            let answer = end_call(&runner, permit, Some(settlement.clone())).await;
+            insist(&runner, answer, &settlement).await;
+            return runner.host.committer.tell(|it, _| it.settled(&runner.name, ticket));
+        }
         _ => call(&runner, &setup, &plugin, &mut claim, &listed).await,
     };
     drop(listed);
@@ -141,27 +148,48 @@ async fn settle(
     end: CallEnd,
     permit: RunPermit,
 ) -> Option<CallRecord> {
-    let (settlement, mut call) = judge.settle(end);
-    let mut settlement = Arc::new(settlement);
-    let mut answer = end_call(runner, permit, Some(settlement.clone())).await;
-    loop {
-        match answer {
-            Ok(Answer::Settled(SettleResult::Done)) => break,
-            Ok(Answer::Settled(SettleResult::JobFull)) => {
-                let full = judge.settle_full_job();
-                (settlement, call) = (Arc::new(full.0), full.1);
-            }
-            Ok(_) => return None,
-            Err(_) => {}
+    let (mut settlement, mut call) = judge.settle(end);
+    let pieces = stash::pieces(settlement.emitted());
+    if !pieces.is_empty() {
+        // It keeps its slot meanwhile, which bounds how many such results are in memory.
+        let stashing = Box::pin(hand_over::stash(&runner.host, settlement.ticket, pieces));
+        match runner.control.interrupt.run_until_cancelled(stashing).await {
+            Some(true) => settlement.is_stashed = true,
+            // The stop has no time for it, or the item is another's and this changes nothing.
+            _ => (settlement, call) = judge.settle(CallEnd::Interrupted),
         }
-        let (wait, committer) = (StorageWait::default(), &runner.host.committer);
-        let again = || committer.send(Command::Settle(settlement.clone()));
-        answer = Ok(Box::pin(wait.retry("store an item's result", again)).await);
+    }
+    let settlement = Arc::new(settlement);
+    let answer = end_call(runner, permit, Some(settlement.clone())).await;
+    let mut answer = insist(runner, answer, &settlement).await;
+    if answer == Answer::Settled(SettleResult::JobFull) {
+        let full;
+        (full, call) = judge.settle_full_job();
+        let full = Arc::new(full);
+        answer =
+            insist(runner, runner.host.committer.send(Command::Settle(full.clone())).await, &full)
+                .await;
+    }
+    if answer != Answer::Settled(SettleResult::Done) {
+        return None;
     }
     if runner.host.door.is_closing() {
         runner.control.count(call.outcome);
     }
     Some(call)
+}
+
+/// If the first answer is an error, sends the result again until there is one.
+async fn insist(
+    runner: &StageRunner,
+    first: anyhow::Result<Answer>,
+    result: &Arc<Settlement>,
+) -> Answer {
+    let again = || runner.host.committer.send(Command::Settle(result.clone()));
+    match first {
+        Ok(answer) => answer,
+        Err(_) => Box::pin(StorageWait::default().retry("store an item's result", again)).await,
+    }
 }
 
 fn log(stage: &str, ticket: Ticket, call: &CallRecord, noteworthy: bool) {

@@ -1,4 +1,4 @@
-//! Chores in the background: expiry, stray files and free space. None of these returns.
+//! Chores in the background: expiry and stray files. None of these returns.
 
 use std::time::Duration;
 
@@ -8,11 +8,10 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::Host;
-use crate::engine::{Command, JobId, erasable_at_once};
+use crate::engine::{Answer, Command, JobId, erasable_at_once};
 
 /// Rows per transaction, few enough that no request notices.
 const BATCH: u32 = 200;
-const SPACE_CHECK: Duration = Duration::from_millis(500);
 const CATCH_UP_EVERY: Duration = Duration::from_secs(5);
 const SWEEP_EVERY: Duration = Duration::from_secs(24 * 3600);
 const AFTER_FAILED_SWEEP: Duration = Duration::from_secs(60);
@@ -41,10 +40,12 @@ async fn expire(host: &Host) -> Result<()> {
         }
         let ttl = host.config().job_ttl;
         let jobs = erasable_at_once(host.store.expired_jobs(ttl, BATCH).await?);
-        let erase = |job| host.committer.done(Command::Expire(job, ttl));
+        let erase = |(job, items)| host.committer.control(Command::Expire(job, ttl), items);
         let erased = join_all(jobs.into_iter().map(erase)).await;
+        while host.store.purge().await? {}
         // One job that cannot go keeps no others.
-        if items.is_empty() && !erased.iter().any(|answer| matches!(answer, Ok(true))) {
+        if items.is_empty() && !erased.iter().any(|answer| matches!(answer, Ok(Answer::Done(true))))
+        {
             host.store.expire_plugins().await?;
             return erased.into_iter().try_for_each(|answer| answer.map(drop));
         }
@@ -90,12 +91,4 @@ async fn sweep_for_ever(host: &Host) {
 async fn sweep(host: &Host) -> Result<()> {
     let log = |job, error| warn!(%job, "cannot sweep its files yet: {error:#}");
     tidy_all(host, host.artifacts.jobs().await?, log).await
-}
-
-pub async fn watch_space(host: &Host) {
-    loop {
-        sleep(SPACE_CHECK).await;
-        let (space, minimum) = (host.artifacts.space().clone(), host.config().min_free_space);
-        let _ = tokio::task::spawn_blocking(move || space.measure(minimum)).await;
-    }
 }

@@ -5,35 +5,19 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::Host;
 use super::intake::is_storable;
-use crate::artifacts::{Link, LinkError, Reader};
-use crate::config::Config;
-use crate::engine::{Answer, ArtifactId, Cancelled, Command, JobId, Retried, State};
+use super::{Holdups, Host};
+use crate::artifacts::{Artifacts, Link, LinkError};
+use crate::engine::{Answer, ArtifactId, Cancelled, Command, JobId, Retried, State, Stretch};
 use crate::store::{Artifact, Filter, Job, Page, Revision, Span};
 
 #[derive(Clone)]
 pub struct Jobs(pub(super) Arc<Host>);
 
-/// What keeps whole stages from running.
-#[derive(PartialEq)]
-pub struct Holdups {
-    config: Arc<Config>,
-    paused: BTreeSet<String>,
-}
-
-impl Holdups {
-    pub fn of(&self, stage: &str) -> Option<String> {
-        if !self.config.stages.contains_key(stage) {
-            return Some(format!("stage {stage} is gone from the config"));
-        }
-        self.paused.contains(stage).then(|| format!("stage {stage} is paused"))
-    }
-}
-
 impl Jobs {
-    pub async fn read(&self, id: JobId, span: Span) -> Result<Option<Job>> {
-        self.0.store.job(id, span).await
+    /// Fails with `TooLarge` if it would take more than `most` bytes of memory.
+    pub async fn read(&self, id: JobId, span: Span, most: usize) -> Result<Option<Job>> {
+        self.0.store.job(id, span, most).await
     }
 
     pub async fn revision(&self, id: JobId) -> Result<Option<Revision>> {
@@ -41,7 +25,12 @@ impl Jobs {
     }
 
     pub async fn holdups(&self) -> Result<Holdups> {
-        Ok(Holdups { config: self.0.config(), paused: self.0.store.paused().await? })
+        Ok(self.holdups_with(self.0.store.paused().await?))
+    }
+
+    fn holdups_with(&self, paused: BTreeSet<String>) -> Holdups {
+        let suspect = self.0.committer.with(|coordinator, _| coordinator.suspect());
+        Holdups { config: self.0.config(), paused, suspect }
     }
 
     /// The store is asked only if one of these items waits.
@@ -49,7 +38,7 @@ impl Jobs {
         if job.items.iter().any(|item| item.state == State::Queued) {
             return self.holdups().await;
         }
-        Ok(Holdups { config: self.0.config(), paused: BTreeSet::new() })
+        Ok(self.holdups_with(BTreeSet::new()))
     }
 
     pub async fn list(&self, filter: Filter, cursor: Option<i64>, limit: u32) -> Result<Page> {
@@ -61,8 +50,13 @@ impl Jobs {
         self.0.store.list(filter, cursor, limit).await
     }
 
+    async fn control(&self, id: JobId, command: Command) -> Result<Answer> {
+        let items = self.revision(id).await?.map_or(0, |revision| revision.items as u32);
+        self.0.committer.control(command, items).await
+    }
+
     pub async fn cancel(&self, id: JobId) -> Result<Cancelled> {
-        let answer = match self.0.committer.send(Command::Cancel(id)).await? {
+        let answer = match self.control(id, Command::Cancel(id)).await? {
             Answer::Cancelled(answer) => answer,
             other => bail!("it answered a cancel with {other:?}"),
         };
@@ -72,18 +66,28 @@ impl Jobs {
         Ok(answer)
     }
 
+    /// Many failed items take several commits.
     pub async fn retry(&self, id: JobId) -> Result<Retried> {
-        match self.0.committer.send(Command::Retry(id)).await? {
-            Answer::Retried(answer) => Ok(answer),
-            other => bail!("it answered a retry with {other:?}"),
+        let mut stretch = Stretch::default();
+        loop {
+            match self.control(id, Command::Retry(id, stretch)).await? {
+                Answer::Retried(Retried::Partly(rest)) => stretch = rest,
+                // Another retry, or a cancel, has seen to the rest.
+                Answer::Retried(Retried::NothingFailed(_)) if stretch.first > 0 => {
+                    return Ok(Retried::Done);
+                }
+                Answer::Retried(answer) => return Ok(answer),
+                other => bail!("it answered a retry with {other:?}"),
+            }
         }
     }
 
     /// False if there was no such job.
     pub async fn delete(&self, id: JobId) -> Result<bool> {
-        let existed = self.0.committer.done(Command::Delete(id)).await?;
+        let existed = self.control(id, Command::Delete(id)).await? == Answer::Done(true);
         if existed {
             self.let_go(id).await;
+            while self.0.store.purge().await? {}
             self.0.store.scrub().await?;
         }
         Ok(existed)
@@ -114,7 +118,7 @@ impl Jobs {
         self.0.store.artifact(id).await
     }
 
-    pub fn reader(&self, artifact: &Artifact) -> Reader {
-        self.0.artifacts.reader(artifact.id.item, &artifact.output.parts)
+    pub fn files(&self) -> &Artifacts {
+        &self.0.artifacts
     }
 }

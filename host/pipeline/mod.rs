@@ -2,6 +2,9 @@
 
 mod calls;
 mod committer;
+mod hand_over;
+mod health;
+mod holdups;
 mod host;
 mod intake;
 mod item;
@@ -20,10 +23,12 @@ mod supervise;
 
 use std::sync::Arc;
 
+pub use health::watch_health;
+pub use holdups::{Holdups, Reason, Waiting};
 pub use host::Host;
 pub use intake::{Admitted, Intake, Refusal, Submission};
-pub use janitor::{clean_up, watch_space};
-pub use jobs::{Holdups, Jobs};
+pub use janitor::clean_up;
+pub use jobs::Jobs;
 pub use reload::{watch_config, watch_plugins};
 pub use setup::Setup;
 pub use stages::Stages;

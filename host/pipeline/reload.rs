@@ -102,6 +102,6 @@ fn keep_fixed(config: &mut Config, at_start: &Config) -> Vec<&'static str> {
             }
         )*};
     }
-    keep!(listen, data_dir, plugins_dir, database, artifacts, lease);
+    keep!(listen, data_dir, plugins_dir, database, artifacts, lease, api_memory, max_connections);
     stuck
 }

@@ -17,6 +17,17 @@ pub struct Start {
     pub stale: bool,
 }
 
+/// Whether this host would have to start the item over, and another could resume it. Otherwise hosts
+/// whose configs differ would undo each other's work for ever.
+pub(super) async fn fits_only_elsewhere(host: &Host, setup: &StageSetup, claim: &Claim) -> bool {
+    let Some(saved) = claim.checkpoint.as_ref().map(|checkpoint| &checkpoint.info) else {
+        return false;
+    };
+    // If the store cannot say, the checkpoint is kept for now.
+    !setup.settings.fit(saved)
+        && Box::pin(host.other_host_has(&claim.stage, &saved.settings)).await.unwrap_or(true)
+}
+
 pub(super) async fn prepare(
     host: &Host,
     setup: &StageSetup,

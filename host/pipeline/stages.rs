@@ -13,7 +13,7 @@ use super::requests::Requests;
 use super::runner::StageRunner;
 use super::{Host, item};
 use crate::config::Graph;
-use crate::engine::{Answer, Batch, Claim, Command, RunPermit, ShutdownReport};
+use crate::engine::{ALONE_FOR, Answer, Batch, Claim, Command, ItemId, RunPermit, ShutdownReport};
 use crate::shutdown::{Cause, Stop};
 
 pub struct Stages {
@@ -58,9 +58,11 @@ impl Stages {
     async fn work(self: Arc<Self>) {
         let (host, mut reloads) = (&self.host, self.host.setup.subscribe());
         let (mut requests, mut problems) = (Requests::default(), BTreeMap::new());
+        let mut suspect = None;
         loop {
             self.brief_coordinator();
-            let batch = host.committer.with(|coordinator, now| coordinator.next_commit(now));
+            let (batch, alone) = host.committer.with(|it, now| (it.next_commit(now), it.suspect()));
+            log_suspect(std::mem::replace(&mut suspect, alone), alone);
             if let Some(batch) = batch {
                 self.commit(batch, &mut requests).await;
                 problems = log_changes(&problems, host.committer.problems());
@@ -107,7 +109,7 @@ impl Stages {
             .with(|coordinator, now| (coordinator.committed(result, now), coordinator.starts(now)));
         self.launch(starts);
         for (reply, answer) in replies {
-            let _ = reply.send(answer);
+            let _ = reply.to.send(answer);
         }
     }
 
@@ -151,6 +153,18 @@ impl Stages {
             self.host.committer.send(release).await?;
         }
         self.host.store.close(Some(report)).await
+    }
+}
+
+fn log_suspect(before: Option<ItemId>, now: Option<ItemId>) {
+    match now {
+        _ if now == before => {}
+        Some(ItemId { job, number: item }) => warn!(
+            %job,
+            item,
+            "all other work waits while a crash suspect runs alone, for up to {ALONE_FOR:?}"
+        ),
+        None => info!("the crash suspect holds up other work no longer"),
     }
 }
 

@@ -1,14 +1,14 @@
 //! What a host says of itself and its deployment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::intake::check_storage;
-use super::{Host, Refusal};
+use super::{Host, Refusal, health};
+use crate::alarm::Trouble;
 use crate::config::Config;
-use crate::engine::{HostInfo, ShutdownReport};
+use crate::engine::{HostInfo, ItemId, ShutdownReport};
 use crate::plugin::PluginStatus;
 use crate::store::{StageStats, Stats};
 
@@ -34,12 +34,25 @@ impl Status {
         self.0.committer.problems()
     }
 
+    pub fn troubles(&self) -> Vec<Trouble> {
+        health::all(&self.0).collect()
+    }
+
+    /// The crash suspect that all other work on this host waits for.
+    pub fn suspect(&self) -> Option<ItemId> {
+        self.0.committer.with(|coordinator, _| coordinator.suspect())
+    }
+
     pub async fn ready(&self) -> Result<(), Refusal> {
         if self.0.door.is_closing() {
             return Err(Refusal::Stopping);
         }
-        check_storage(&self.0)?;
-        self.0.store.ping().await.map_err(Refusal::Store)?;
+        let trouble = || health::all(&self.0).next().map(Refusal::Trouble).map_or(Ok(()), Err);
+        trouble()?;
+        let ping = tokio::time::timeout(health::HUNG_AFTER, self.0.store.ping()).await;
+        // The ping itself may have found something.
+        trouble()?;
+        ping.context("it does not answer").flatten().map_err(Refusal::Store)?;
         self.stage_problems().into_keys().next().map(Refusal::Stuck).map_or(Ok(()), Err)
     }
 
@@ -71,5 +84,13 @@ impl Status {
 
     pub async fn hosts(&self) -> Result<Vec<HostInfo>> {
         self.0.store.hosts().await
+    }
+
+    /// The stages that only one of the two hosts has, or whose `plugin` or `config` differs.
+    pub fn differing_stages(&self, other: &HostInfo) -> Vec<String> {
+        let setup = self.0.setup.borrow().clone();
+        let names = BTreeSet::from_iter(setup.stages.keys().chain(other.settings.keys()));
+        let own = |name: &String| setup.stages.get(name).map(|stage| &stage.settings.hash);
+        names.into_iter().filter(|name| own(name) != other.settings.get(*name)).cloned().collect()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmtime::component::{Resource, ResourceTable};
-use wasmtime::{PoolConcurrencyLimitError, Store, Trap, UpdateDeadline};
+use wasmtime::{Store, Trap, UpdateDeadline};
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -16,6 +16,7 @@ use super::capabilities::limits::{self, Memory};
 use super::capabilities::logs::Log;
 use super::capabilities::mail::Outbox;
 use super::capabilities::{files, read};
+use super::shortage::{self, Allowance, Descriptors};
 use super::{Call, GuestExit, Plugin, Sandbox};
 use crate::artifacts::Reader;
 use crate::engine::ArtifactId;
@@ -31,6 +32,7 @@ pub struct Guest {
     pub resume_after: Duration,
     /// The artifact last read. One read-ahead at a time keeps memory bounded.
     pub reading: Option<(ArtifactId, Reader)>,
+    pub open_files: Allowance,
     memory: Memory,
     requests: Requests,
     wasi: WasiCtx,
@@ -49,8 +51,14 @@ impl fmt::Display for Halt {
 
 impl std::error::Error for Halt {}
 
-pub async fn run(plugin: &Plugin, sandbox: Arc<Sandbox>, call: Call) -> GuestExit {
-    let guest = match Guest::new(sandbox, call) {
+pub async fn run(
+    plugin: &Plugin,
+    sandbox: Arc<Sandbox>,
+    call: Call,
+    descriptors: &Descriptors,
+) -> GuestExit {
+    let _admitted = descriptors.admit(sandbox.descriptors().iter().sum(), &call.live).await;
+    let guest = match Guest::new(sandbox, call, descriptors) {
         Ok(guest) => guest,
         Err(error) => return GuestExit::Unavailable(format!("{error:#}")),
     };
@@ -64,20 +72,17 @@ pub async fn run(plugin: &Plugin, sandbox: Arc<Sandbox>, call: Call) -> GuestExi
         Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
     });
 
-    let too_many = store.data().requests.too_many.clone();
+    let halt = store.data().requests.halt.clone();
     let returned = async {
         let worker = plugin.linked.instantiate_async(&mut store).await?;
         worker.drainline_plugin_stage().call_run(&mut store, Resource::new_borrow(0)).await
     };
-    let returned = too_many.run_until_cancelled(returned).await;
+    let returned = halt.run_until_cancelled(returned).await;
     // The instance's slot is free again before the outputs are written.
     let mut guest = store.into_data();
     guest.log.finish();
-    let Some(returned) = returned.filter(|_| !too_many.is_cancelled()) else {
-        let most = limits::REQUESTS;
-        return GuestExit::Limit(format!(
-            "request limit: a call may have {most} HTTP requests open at once"
-        ));
+    let Some(returned) = returned.filter(|_| !halt.is_cancelled()) else {
+        return guest.requests.halted_with.unwrap_or(GuestExit::Lost);
     };
     match returned {
         Ok(Ok(Outcome::Done)) => match guest.call.files.finish().await {
@@ -95,7 +100,9 @@ pub async fn run(plugin: &Plugin, sandbox: Arc<Sandbox>, call: Call) -> GuestExi
 }
 
 impl Guest {
-    fn new(sandbox: Arc<Sandbox>, call: Call) -> anyhow::Result<Self> {
+    fn new(sandbox: Arc<Sandbox>, call: Call, descriptors: &Descriptors) -> anyhow::Result<Self> {
+        let [open_files, sockets, _] =
+            sandbox.descriptors().map(|count| descriptors.allowance(count));
         let log = Log::new(sandbox.clone(), call.item.job, call.live.clone());
         let mut wasi = WasiCtx::builder();
         wasi.stdout(log.stdout()).stderr(log.stderr()).max_random_size(limits::RANDOM as u64);
@@ -112,7 +119,8 @@ impl Guest {
             resume_after: Duration::ZERO,
             reading: None,
             memory: Memory::new(sandbox.memory),
-            requests: Requests::new(log.clone()),
+            requests: Requests::new(log.clone(), sockets),
+            open_files,
             wasi: wasi.build(),
             http,
             log,
@@ -126,10 +134,8 @@ impl Guest {
             Ok(Halt(ending)) => return ending,
             Err(error) => error,
         };
-        if error.is::<PoolConcurrencyLimitError>() {
-            return GuestExit::Unavailable(
-                "every plugin instance is in use; a restart sizes the pool to the config".into(),
-            );
+        if let Some(shortage) = shortage::behind(&error) {
+            return shortage;
         }
         if let Some(limit) = limits::broken_by(&error) {
             return GuestExit::Limit(limit);

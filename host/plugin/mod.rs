@@ -15,6 +15,7 @@ mod folder;
 mod library;
 mod runtime;
 mod sandbox;
+mod shortage;
 mod ticker;
 mod versions;
 mod watch;

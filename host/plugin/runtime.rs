@@ -10,13 +10,14 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use bytes::Bytes;
 use futures_util::future::{AbortHandle, Aborted, abortable};
-use rustix::process::{self, Resource};
+use rustix::process;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
 use wasmtime::component::Linker;
 
 use super::cache::Cache;
 use super::call::{self, Guest};
+use super::shortage::Descriptors;
 use super::ticker::Ticker;
 use super::{Call, GuestExit, Plugin, Sandbox, capabilities, engine, folder};
 
@@ -34,12 +35,13 @@ struct Shared {
     guests: tokio::runtime::Runtime,
     ticker: Ticker,
     priority: i32,
+    descriptors: Descriptors,
 }
 
 impl Runtime {
     /// `slots` is how many calls may run at once.
     pub fn new(cache_dir: Option<&Path>, slots: u32) -> Result<Self> {
-        allow_all_descriptors();
+        let descriptors = Descriptors::new(crate::descriptors::shares().calls);
         let engine = engine::new(slots)?;
         let cache = cache_dir.map(|folder| Cache::new(folder, &engine));
         let priority = process::getpriority_process(None)? + NICENESS;
@@ -52,7 +54,14 @@ impl Runtime {
         let linker = capabilities::linker(&engine)?;
         let ticker = Ticker::start(engine)?;
         // Never dropped: that would wait for a guest that hangs in a file call.
-        Ok(Self(Box::leak(Box::new(Shared { linker, cache, guests, ticker, priority }))))
+        Ok(Self(Box::leak(Box::new(Shared {
+            linker,
+            cache,
+            guests,
+            ticker,
+            priority,
+            descriptors,
+        }))))
     }
 
     /// The error says what is wrong with the file and how to mend it.
@@ -82,7 +91,7 @@ impl Runtime {
         let shared = self.0;
         let blocks = sandbox.reads_files();
         let (work, stop) = abortable(async move {
-            let mut run = pin!(call::run(&plugin, sandbox, call));
+            let mut run = pin!(call::run(&plugin, sandbox, call, &shared.descriptors));
             poll_fn(|context| {
                 let _ticking = shared.ticker.ticking();
                 run.as_mut().poll(context)
@@ -126,11 +135,4 @@ fn set_thread_priority(priority: i32) {
     if cfg!(target_os = "linux") {
         let _ = process::setpriority_process(None, priority);
     }
-}
-
-/// Under the usual soft limit of 1,024, one guest's open files could leave the API with none.
-fn allow_all_descriptors() {
-    let mut limit = process::getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    let _ = process::setrlimit(Resource::Nofile, limit);
 }

@@ -51,6 +51,12 @@ impl Sandbox {
         !self.read.is_empty()
     }
 
+    /// The descriptors that a call usually needs for files, for HTTP and for mail.
+    pub(super) fn descriptors(&self) -> [usize; 3] {
+        let files = if self.reads_files() { self.read.len() + 3 } else { 0 };
+        [files, 2 * usize::from(self.http.is_some()), self.mail.is_some().into()]
+    }
+
     /// A guest's text, made fit to log and store.
     pub(super) fn clean(&self, text: &str) -> String {
         logs::printable(&self.mask.apply(text), MAX_MESSAGE)

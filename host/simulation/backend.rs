@@ -80,7 +80,7 @@ async fn read(rig: &Rig) -> View {
     let mut view = View { jobs: Vec::new(), counts: stats.jobs, stages: stages.collect() };
     for (_, id) in rig.list(Filter::default(), None, 100_000).await.unwrap().jobs.into_iter().rev()
     {
-        let job = rig.job(id, Span::Whole).await.unwrap().unwrap();
+        let job = rig.job(id, Span::Whole, usize::MAX).await.unwrap().unwrap();
         let items = job.items.into_iter().map(|item| ItemView {
             parent: item.parent,
             stage: item.stage.into(),

@@ -34,6 +34,10 @@ impl Call {
         self.permit.is_some() && !matches!(self.claim.purpose, Purpose::Fail(_))
     }
 
+    pub fn is_alone(&self, now: Duration) -> bool {
+        self.alone && now < self.since + ALONE_FOR
+    }
+
     pub fn is_due(&self, now: Duration) -> bool {
         self.next_at <= now && self.pending.as_ref().is_none_or(|pending| pending.resend)
     }
@@ -53,8 +57,9 @@ impl World {
         for (claim, permit) in starts {
             self.check_start(place, &claim);
             let doomed = matches!(claim.purpose, Purpose::Fail(_));
-            let next_at =
-                self.now + if doomed { Duration::ZERO } else { self.call_time(&claim.stage) };
+            let lingers = claim.purpose == Purpose::Alone && self.random.u8(..8) == 0;
+            let time = if doomed { Duration::ZERO } else { self.call_time(&claim.stage) };
+            let next_at = self.now + time + ALONE_FOR * u32::from(lingers);
             let emitted = claim.checkpoint.clone().map(|saved| saved.emitted).unwrap_or_default();
             let call = Call {
                 stage: self.hosts[place].config[&claim.stage].clone(),
@@ -126,9 +131,10 @@ impl World {
             10..12 => GuestExit::Suspended { resume_after: wait },
             12 if random.bool() => GuestExit::FilesGone,
             _ => {
-                call.emitted.extend(
-                    (random.u8(..3) > 0 && call.emitted.len() < 2).then(|| value.to_string()),
-                );
+                // Now and then it is large enough for the stash.
+                let width = if random.u8(..20) == 0 { 3000 } else { 0 };
+                let emits = random.u8(..3) > 0 && call.emitted.len() < 2;
+                call.emitted.extend(emits.then(|| format!("\"{value:width$}\"")));
                 GuestExit::Done { emitted: call.emitted.clone(), outputs: Vec::new() }
             }
         };

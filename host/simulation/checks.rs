@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use super::calls::Call;
+use super::host::Host;
 use super::model::Item;
 use super::world::World;
-use crate::engine::{Claim, Purpose};
+use crate::engine::{ALONE_FOR, Claim, Purpose};
 
 /// Polls make up for any wake-up that a fault has lost.
 const CALM_AFTER: Duration = Duration::from_millis(1300);
@@ -25,7 +27,11 @@ impl World {
         assert!(!host.revoked.contains(&claim.ticket.item.job), "a cancelled job starts {claim:?}");
         let running = host.running().filter(|call| call.claim.stage == claim.stage).count() as u32;
         assert!(running < host.config[&claim.stage].concurrency, "no slot is free for {claim:?}");
-        assert!(!host.running().any(|call| call.alone), "a suspect is joined by {claim:?}");
+        let is_alone = host.running().any(|call| call.is_alone(self.now));
+        assert!(!is_alone, "a suspect is joined by {claim:?}");
+        if host.running().any(|call| call.alone) {
+            self.totals.note("calls beside a slow suspect");
+        }
         if claim.purpose == Purpose::Alone {
             assert!(host.running().next().is_none(), "a suspect joins other calls");
             let has_waited = claim.waited >= Duration::from_secs(10);
@@ -47,10 +53,12 @@ impl World {
     }
 
     /// An item that a host with a free slot should have taken by now.
-    fn overlooked(&self, stage: &str) -> Option<&Item> {
+    fn overlooked(&self, host: &Host, stage: &str) -> Option<&Item> {
         let is_late = |item: &Item| {
             let slack = if item.delayed { SLOW_COMMIT.as_millis() as i64 } else { 0 };
-            item.due_at + slack <= self.clock()
+            let is_passed_over =
+                host.passed_suspects_at.is_some_and(|at| self.now < at + CALM_AFTER);
+            item.due_at + slack <= self.clock() && !(item.is_suspect() && is_passed_over)
         };
         let mut items = self.model.items().map(|(_, item)| item);
         let found = items.find(|item| *item.stage == *stage && item.is_free() && is_late(item));
@@ -64,14 +72,18 @@ impl World {
         }
         self.totals.note("checks for idle slots");
         for host in self.hosts.iter().filter(|host| !host.frozen && host.stop.is_none()) {
-            let holds = |item: &Item| item.hold.is_some_and(|hold| hold.host == host.id);
-            let has_suspect = self.model.items().any(|(_, item)| holds(item) && item.is_suspect())
-                || host.coordinator.must_make_room()
-                || host.running().any(|call| call.alone);
+            let suspect = host.coordinator.suspect();
+            let is_up = |call: &&Call| self.now > call.since + ALONE_FOR + SLOW_COMMIT;
+            let overstays = host
+                .running()
+                .filter(is_up)
+                .any(|it| Some(it.claim.ticket.item) == suspect && it.alone);
+            assert!(!overstays, "a suspect keeps host {} to itself", host.id);
+            let has_suspect = suspect.is_some();
             for (name, stage) in host.config.iter().filter(|_| !has_suspect) {
                 let taken = host.calls.values().filter(|call| call.claim.stage == *name).count();
                 if let Some(item) =
-                    self.overlooked(name).filter(|_| (taken as u32) < stage.concurrency)
+                    self.overlooked(host, name).filter(|_| (taken as u32) < stage.concurrency)
                 {
                     panic!("a slot of host {} is idle beside {item:?}", host.id);
                 }
@@ -89,7 +101,7 @@ impl World {
     pub fn check_drained(&mut self, place: usize, stage: &str) {
         if self.hosts.len() == 1 && self.is_calm() && self.hosts[place].config.contains_key(stage) {
             self.totals.note("stages drained");
-            let left = self.overlooked(stage);
+            let left = self.overlooked(&self.hosts[place], stage);
             assert!(left.is_none(), "stage {stage} has ended beside {left:?}");
         }
     }

@@ -59,7 +59,7 @@ impl Model {
             purpose if item.crashes_in_a_row >= 6 => {
                 *purpose == Purpose::Fail(Doom::Crashed(item.crashes_in_a_row))
             }
-            purpose if item.is_suspect() => *purpose == Purpose::Alone,
+            purpose if item.is_suspect() => *purpose == Purpose::Alone && !want.no_suspects,
             Purpose::Run => item.due_at <= now,
             Purpose::Ahead => item.due_at <= now && !item.was_in_crash && item.checkpoint.is_none(),
             _ => false,

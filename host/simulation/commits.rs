@@ -19,6 +19,9 @@ impl World {
             wants: batch.wants.clone(),
             ..**batch
         });
+        if batch.wants.iter().any(|want| want.no_suspects) {
+            self.hosts[place].passed_suspects_at = Some(self.now);
+        }
         let is_poison = |it: &Command| matches!(it, Command::Submit(job) if job.owner.as_deref() == Some(POISON));
         let refused = batch.commands.iter().any(is_poison)
             || batch.wants.iter().any(|want| Some(&want.stage) == self.broken_stage.as_ref());

@@ -38,6 +38,8 @@ pub struct Host {
     pub store_time: i64,
     /// Commands sent for a client and not yet answered.
     pub owed: u32,
+    /// When it last asked for work, but for no suspect.
+    pub passed_suspects_at: Option<Duration>,
 }
 
 pub struct Flight {
@@ -70,6 +72,7 @@ impl Host {
             revoked: BTreeSet::new(),
             store_time: 0,
             owed: 0,
+            passed_suspects_at: None,
         };
         host.reload(random, false);
         host

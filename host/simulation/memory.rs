@@ -32,6 +32,7 @@ pub struct Body {
     input: Arc<str>,
     pub history: String,
     checkpoint: Option<StoredCheckpoint>,
+    stash: Vec<Arc<str>>,
 }
 
 fn add(to: &mut Counts, more: &Counts) {
@@ -183,13 +184,16 @@ impl Memory {
                 Some(StoredCheckpoint { info, state: state.clone(), emitted });
         }
         changes.dropped_checkpoints.iter().for_each(|key| self.body(*key).checkpoint = None);
+        for Stashed { item, first, values } in &changes.stashed {
+            self.body(*item).stash.splice(*first as usize.., values.iter().cloned());
+        }
         for (row, history) in &changes.changed_items {
             assert!(self.queue.insert(row.key, row.clone()).is_some());
             history.iter().for_each(|history| self.body(row.key).history = (*history).into());
         }
         for (row, input) in &changes.new_items {
             self.queue.insert(row.key, row.clone());
-            let body = Body { input: (*input).into(), ..Body::default() };
+            let body = Body { input: input[..].into(), ..Body::default() };
             assert!(self.bodies.insert(row.key, body).is_none(), "an item's number is used twice");
         }
         for row in &changes.revived {
@@ -210,6 +214,7 @@ impl Memory {
             );
             history.iter().for_each(|history| self.body(key).history = (*history).into());
         }
+        changes.erased_items.iter().for_each(|key| assert!(self.queue.remove(key).is_some()));
         for job in &changes.erased_jobs {
             self.jobs.remove(&job.seq);
             self.ended.retain(|key, _| job_seq(*key) != job.seq);
@@ -223,9 +228,13 @@ impl Memory {
 
     fn payload(&self, key: i64) -> Payload {
         let ((row, job), body) = (&self.jobs[&job_seq(key)], &self.bodies[&key]);
+        let stashed = stash::named_by(&body.input).zip(self.queue[&key].parent);
+        let input = stashed.map_or(&body.input, |(number, parent)| {
+            &self.bodies[&item_key(row.seq, parent)].stash[number as usize]
+        });
         let content = Content {
             request: job.request.clone(),
-            input: Some(body.input.clone()),
+            input: Some(input.clone()),
             history: body.history.clone(),
             checkpoint: body.checkpoint.clone(),
         };

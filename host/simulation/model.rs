@@ -113,7 +113,7 @@ impl Model {
                 (_, Some(id)) if !controlled.insert(id) => Answer::Later,
                 (Command::Submit(job), _) => Answer::Submitted(self.submit(job, *answer, now)),
                 (Command::Cancel(id), _) => Answer::Cancelled(self.cancel(*id)),
-                (Command::Retry(id), _) => Answer::Retried(self.retry(*id, now)),
+                (Command::Retry(id, stretch), _) => Answer::Retried(self.retry(*id, *stretch, now)),
                 (Command::Delete(id), _) => Answer::Done(self.erase(*id, |_| true)),
                 (Command::Expire(id, ttl), _) => {
                     Answer::Done(self.erase(*id, |job| ttl.is_zero() && job.state().has_ended()))
@@ -171,7 +171,7 @@ impl Model {
             return Cancelled::NotFound;
         };
         if matches!(job.state(), State::Succeeded | State::Failed) {
-            return Cancelled::AlreadyEnded;
+            return Cancelled::AlreadyEnded(job.state());
         }
         job.cancelled = true;
         job.items
@@ -186,20 +186,27 @@ impl Model {
         place.map(|place| self.jobs.remove(place)).is_some()
     }
 
-    fn retry(&mut self, id: JobId, now: i64) -> Retried {
+    fn retry(&mut self, id: JobId, stretch: Stretch, now: i64) -> Retried {
         let Some(place) = self.place(id) else { return Retried::NotFound };
         let job = &self.jobs[place];
-        if job.cancelled || !job.items.iter().any(|item| item.end == Some(State::Failed)) {
-            return Retried::NothingFailed;
+        let mut in_stretch = job.items.iter().skip(stretch.first as usize);
+        if job.cancelled || !in_stretch.any(|item| item.end == Some(State::Failed)) {
+            return Retried::NothingFailed(job.state());
         } else if let Some(other) = self.value_holder(&job.given).filter(|other| other.id != id) {
             return Retried::Conflict(other.id);
         }
-        let mut undone = BTreeSet::new();
+        let (mut undone, mut rerun, mut rest) = (BTreeSet::new(), 0, None);
         for (number, item) in (0..).zip(&mut self.jobs[place].items) {
             let outdated = item.is_notice && item.parent.is_some_and(|it| undone.contains(&it));
             match item.end {
                 None | Some(State::Failed) if outdated => item.finish(State::Cancelled),
+                Some(State::Failed) if number < stretch.first => continue,
+                Some(State::Failed) if rerun == stretch.most => {
+                    rest.get_or_insert(Stretch { first: number, ..stretch });
+                    continue;
+                }
                 Some(State::Failed) => {
+                    rerun += 1;
                     (item.end, item.born_at, item.due_at, item.failures) = (None, now, now, 0);
                     (item.was_in_crash, item.delayed) = (false, false);
                     item.history = History::renewed(&item.history);
@@ -208,7 +215,7 @@ impl Model {
             }
             undone.insert(number);
         }
-        Retried::Done
+        rest.map_or(Retried::Done, Retried::Partly)
     }
 
     fn recover(&mut self, recovery: &Recovery, lock: Option<Lock>) -> Answer {

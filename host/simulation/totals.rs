@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-const EXPECTED: [&str; 14] = [
+const EXPECTED: [&str; 15] = [
     "calls",
+    "calls beside a slow suspect",
     "calls claimed ahead",
     "checks for idle slots",
     "commits that met a lock",

@@ -1,7 +1,7 @@
 //! Gathers a job's items, a row at a time, within a budget of bytes.
 
 use anyhow::Result;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 use super::{Artifact, Item, Job};
 use crate::engine::{History, ItemId, JobId, State, duration};
@@ -11,6 +11,24 @@ pub const MAX_EMITTED_SHOWN: usize = 32 << 20;
 pub const MAX_HISTORY_SHOWN: usize = 16 << 20;
 /// A page, of items or of jobs, ends once it holds this many bytes.
 pub const PAGE_BUDGET: usize = 8 << 20;
+
+/// The memory that it takes to hold an item or an artifact and write it out, besides its texts.
+const ROW_WEIGHT: usize = 1536;
+/// A text is held as it is stored and as it is shown, and a record is larger once it is parsed.
+const TEXT_WEIGHT: usize = 2;
+const RECORD_WEIGHT: usize = 3;
+
+/// A read would take this many bytes of memory, which is more than it was given.
+#[derive(Debug)]
+pub struct TooLarge(pub usize);
+
+impl std::fmt::Display for TooLarge {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "reading the job takes {} bytes", self.0)
+    }
+}
+
+impl std::error::Error for TooLarge {}
 
 /// Which of a job's items to read.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,6 +58,7 @@ pub(super) struct StoredItem<'a> {
     pub state: State,
     pub is_notice: bool,
     pub crashes: u32,
+    pub suspect: bool,
     pub digest: Option<String>,
     /// In milliseconds, if it is unfinished.
     pub due_in: Option<i64>,
@@ -50,14 +69,26 @@ pub(super) struct ItemReader {
     job: JobId,
     span: Span,
     items: Vec<Item>,
+    count: usize,
     more: bool,
     emitted_bytes: usize,
     history_bytes: usize,
+    /// Past `most`, rows are only weighed.
+    weight: usize,
+    most: usize,
 }
 
 impl ItemReader {
-    pub fn new(job: JobId, span: Span) -> Self {
-        Self { job, span, items: Vec::new(), more: false, emitted_bytes: 0, history_bytes: 0 }
+    pub fn new(job: JobId, span: Span, most: usize) -> Self {
+        let (items, count, more, emitted_bytes, history_bytes, weight) = Default::default();
+        Self { job, span, items, count, more, emitted_bytes, history_bytes, weight, most }
+    }
+
+    /// For the job's own row: the size of its request, and the count and size of its artifacts'
+    /// records. False if they are too large to be worth reading.
+    pub fn weigh_head(&mut self, request: usize, (artifacts, records): (usize, usize)) -> bool {
+        self.weight += request * TEXT_WEIGHT + artifacts * ROW_WEIGHT + records * RECORD_WEIGHT;
+        self.weight <= self.most
     }
 
     /// Whether further rows would change nothing.
@@ -75,11 +106,12 @@ impl ItemReader {
     ) -> Result<()> {
         if let Span::Page { limit, .. } = self.span {
             let bytes = self.emitted_bytes + self.history_bytes;
-            self.more = self.items.len() >= limit as usize || bytes >= PAGE_BUDGET;
+            self.more = self.count >= limit as usize || bytes >= PAGE_BUDGET;
         }
         if self.more {
             return Ok(());
         }
+        self.count += 1;
         self.emitted_bytes += emitted.unwrap_or(0);
         self.history_bytes += row.history.len();
         let mut history = History::parse(row.history)
@@ -88,14 +120,26 @@ impl ItemReader {
         if abridged {
             (history.log, history.calls) = Default::default();
         }
+        let is_shown = self.emitted_bytes <= MAX_EMITTED_SHOWN;
+        let record = if abridged {
+            history.error.as_ref().map_or(0, String::len)
+        } else {
+            row.history.len()
+        };
+        self.weight += ROW_WEIGHT + record * RECORD_WEIGHT;
+        self.weight += emitted.filter(|_| is_shown).unwrap_or(0) * TEXT_WEIGHT;
+        if self.weight > self.most {
+            return Ok(());
+        }
         let emitted = match emitted {
-            None => Some(Vec::new()),
-            Some(_) if self.emitted_bytes > MAX_EMITTED_SHOWN => None,
-            Some(_) => split_values(&read_emitted()?)
-                .map_err(|why| {
-                    history.error = Some(format!("what it emitted is unreadable: {why}"))
-                })
-                .ok(),
+            None => Some("[]".into()),
+            Some(_) if !is_shown => None,
+            Some(_) => Some(read_emitted()?).filter(|array| {
+                let parsed = serde_json::from_str::<Vec<IgnoredAny>>(array);
+                let say =
+                    |why| history.error = Some(format!("what it emitted is unreadable: {why}"));
+                parsed.map_err(say).is_ok()
+            }),
         };
         self.items.push(Item {
             id: ItemId { job: self.job, number: row.number },
@@ -104,6 +148,7 @@ impl ItemReader {
             state: row.state,
             is_notice: row.is_notice,
             crashes: row.crashes,
+            suspect: row.suspect,
             digest: row.digest,
             due_in: row.due_in.filter(|ms| *ms > 0 && row.state == State::Queued).map(duration),
             emitted,
@@ -114,17 +159,12 @@ impl ItemReader {
     }
 
     /// `job` has its stored state, and no items yet.
-    pub fn into_job(self, job: Job) -> Job {
+    pub fn into_job(self, job: Job) -> Result<Job> {
+        anyhow::ensure!(self.weight <= self.most, TooLarge(self.weight));
         let running = self.items.iter().any(|item| item.state == State::Running);
         let state = if running { State::Running } else { job.state };
-        Job { state, items: self.items, more_items: self.more, ..job }
+        Ok(Job { state, items: self.items, more_items: self.more, ..job })
     }
-}
-
-/// The values of a JSON array, each as it was written.
-fn split_values(array: &str) -> serde_json::Result<Vec<String>> {
-    let values: Vec<&RawValue> = serde_json::from_str(array)?;
-    Ok(values.iter().map(|value| value.get().to_owned()).collect())
 }
 
 pub(super) fn readable(job: JobId, artifacts: Vec<Result<Artifact>>) -> Vec<Artifact> {

@@ -34,11 +34,12 @@ pub struct Item {
     /// Whether it carries its parent's `item.failed` notice.
     pub is_notice: bool,
     pub crashes: u32,
+    pub suspect: bool,
     pub digest: Option<String>,
     /// For a queued item that is not yet due: how long until it is.
     pub due_in: Option<Duration>,
-    /// JSON values, once it has succeeded. None past its job's `MAX_EMITTED_SHOWN`.
-    pub emitted: Option<Vec<String>>,
+    /// A JSON array, empty until it has succeeded. None past its job's `MAX_EMITTED_SHOWN`.
+    pub emitted: Option<String>,
     pub history: History,
     /// Whether its log and calls are left out, past its job's `MAX_HISTORY_SHOWN`.
     pub abridged: bool,

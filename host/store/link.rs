@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::Store;
+use crate::alarm::Alarm;
 use crate::engine::{Answer, Batch, Command, Recovery};
 
 #[derive(Clone, Default)]
@@ -18,6 +19,10 @@ pub struct Link {
     /// Cancelled if one of the store's tasks panics. It would otherwise look like a store that is
     /// down, and be waited for for ever.
     pub fatal: CancellationToken,
+    /// Raised while a job that the store took would not be safe in it.
+    pub danger: Alarm,
+    /// Raised while its own writes fail.
+    pub outage: Alarm,
     news: Arc<(Mutex<News>, Notify)>,
 }
 
@@ -31,7 +36,7 @@ pub struct News {
 
 impl Link {
     pub fn new(fatal: CancellationToken) -> Self {
-        Self { fatal, news: Arc::default() }
+        Self { fatal, ..Self::default() }
     }
 
     pub fn take_news(&self) -> News {

@@ -82,11 +82,14 @@ pub trait Store: Send + Sync {
     /// One durable transaction, and the only way that jobs and items change. A host makes one at
     /// a time, and none takes effect after the next has begun.
     async fn commit(&self, batch: Arc<Batch>) -> Result<Outcome, CommitError>;
+    /// Removes a few of the rows that erased jobs have left. False once there are none.
+    async fn purge(&self) -> Result<bool>;
     /// Returns once erased rows are gone from the files that the host itself keeps.
     async fn scrub(&self) -> Result<()>;
 
     // Jobs.
-    async fn job(&self, id: JobId, span: Span) -> Result<Option<Job>>;
+    /// Fails with `TooLarge` if it would take more than `most` bytes of memory to read and show.
+    async fn job(&self, id: JobId, span: Span, most: usize) -> Result<Option<Job>>;
     async fn revision(&self, id: JobId) -> Result<Option<Revision>>;
     async fn list(&self, filter: Filter, cursor: Option<i64>, limit: u32) -> Result<Page>;
     /// The key and run of each item that this host holds.

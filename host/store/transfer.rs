@@ -32,6 +32,7 @@ pub enum Row {
     Job(JobRow),
     Item(ItemRow),
     Artifact(ArtifactRow),
+    Stashed { item: i64, number: u32, value: String },
     Stage { name: String, paused: bool, succeeded: i64, failed: i64 },
     Plugin { digest: String, wasm: Vec<u8> },
     Shutdown { report: String },
@@ -97,10 +98,10 @@ impl Row {
         match self {
             Self::Item(ItemRow { id, checkpoint: Some(checkpoint), .. }) => {
                 let parts = checkpoint.info.files.iter().flat_map(|file| &file.parts);
-                parts.map(|part| (*id, *part)).collect()
+                parts.map(|part| (*id, part.clone())).collect()
             }
             Self::Artifact(ArtifactRow { item, output: Some(output), .. }) => {
-                output.parts.iter().map(|part| (*item, *part)).collect()
+                output.parts.iter().map(|part| (*item, part.clone())).collect()
             }
             _ => Vec::new(),
         }

@@ -94,9 +94,9 @@ async fn clients_beyond_the_limit_wait_their_turn_and_jobs_go_on() {
 }
 
 #[tokio::test]
-async fn slow_clients_are_dropped_but_a_quiet_event_stream_is_not() {
+async fn slow_clients_are_dropped_but_an_idle_one_and_a_quiet_event_stream_are_not() {
     const SIZE: usize = 32 << 20;
-    let site = Site::new(ONE_STAGE);
+    let site = Site::new(&format!("idle_timeout = \"1h\"\n{ONE_STAGE}"));
     let mut command = site.command(&["serve"]);
     command.env("DRAINLINE_LOG", "debug");
     let host = Host::start(command).await;
@@ -117,18 +117,35 @@ async fn slow_clients_are_dropped_but_a_quiet_event_stream_is_not() {
         tokio::select! { answer = rest_of(answer) => answer, never = dripping => never }
     };
     let stalled = connect(&host, &(head(&format!("GET {file}")) + "\r\n")).await;
-    let (silent, idle, headers, body, _) = tokio::join!(
+    let mut idle = connect(&host, &(head("GET /healthz") + "\r\n")).await;
+    let later_head = async {
+        let mut stream = connect(&host, &(head("GET /healthz") + "\r\n")).await;
+        stream.peek(&mut [0]).await.unwrap();
+        stream.write_all(b"GET /hea").await.unwrap();
+        rest_of(stream).await
+    };
+    let (silent, second, headers, body, _) = tokio::join!(
         rest_of(connect(&host, "").await),
-        rest_of(connect(&host, &(head("GET /healthz") + "\r\n")).await),
+        later_head,
         drip(head("GET /healthz") + "Cookie: "),
         drip(head("POST /api/work") + "Content-Length: 5000\r\n\r\n{"),
         host.logged("the client stopped reading"),
     );
     assert_eq!((&*silent, &*headers), ("", ""));
-    assert_contains(idle, "200 OK");
+    assert_eq!(second.matches("HTTP/1.1").count(), 1);
+    idle.write_all((head("GET /readyz") + "Connection: close\r\n\r\n").as_bytes()).await.unwrap();
+    assert_contains(rest_of(idle).await, "ready");
     assert_contains(body, "408 Request Timeout");
     assert!(rest_of(stalled).await.len() < SIZE);
 
     host.resume("work").await;
     events.job_when(|job| job["state"] == "succeeded").await;
+}
+
+#[tokio::test]
+async fn an_idle_connection_is_closed_after_idle_timeout() {
+    let site = Site::new(&format!("idle_timeout = \"1s\"\n{ONE_STAGE}"));
+    let host = site.start().await;
+    let idle = rest_of(connect(&host, &(head("GET /healthz") + "\r\n")).await);
+    assert_contains(timeout(Duration::from_secs(25), idle).await.unwrap(), "200 OK");
 }

@@ -144,5 +144,5 @@ async fn a_file_lost_from_storage_is_an_error_that_names_no_path() {
     let reply = fetch(&host, text(&job["artifacts"][0]["url"]), &[]).await;
     assert_problem(&reply, 503, "cannot be read");
     assert!(!reply.text().contains("data/"));
-    host.logged("a part of the file is gone").await;
+    host.logged("/0/1-0 is missing").await;
 }

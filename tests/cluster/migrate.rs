@@ -19,7 +19,7 @@ async fn jobs_checkpoints_artifacts_and_links_move_to_postgres_and_s3() {
     let old = gated_site(&config);
     let mut host = old.start().await;
     let request = dump(
-        json!([{"do": "write", "name": "large", "bytes": 9 << 20}, write("\u{0} 🦀"), {"do": "emit"}]),
+        json!([{"do": "write", "name": "large", "bytes": 9 << 20}, write("\u{0} 🦀"), {"do": "emit", "bytes": 300_000}]),
     );
     let done = host
         .succeeded(submit_with_key(&host, "k", &request).await.json["id"].as_str().unwrap())

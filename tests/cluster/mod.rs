@@ -1,6 +1,8 @@
 //! Several hosts on PostgreSQL, with a shared folder or S3.
 
+mod buckets;
 mod certificates;
+mod deployed;
 mod leases;
 mod migrate;
 mod outages;

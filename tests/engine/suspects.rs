@@ -2,7 +2,10 @@
 
 use super::*;
 
-on_both_stores!(innocent_items_are_not_rerun_between_suspects);
+on_both_stores!(
+    innocent_items_are_not_rerun_between_suspects,
+    a_slow_suspect_holds_the_rest_up_only_briefly_and_says_so,
+);
 
 fn config(store: Store) -> String {
     let lease = if store == Store::Postgres { "lease = \"2s\"" } else { "" };
@@ -54,6 +57,36 @@ async fn innocent_items_are_not_rerun_between_suspects(store: Store) {
     deployment.open_gate("cleared");
     let counts = [interruptions(&host, &running).await, interruptions(&host, &queued).await];
     assert!(matches!(counts, [1, 0 | 1]), "they were interrupted {counts:?} times");
+}
+
+async fn a_slow_suspect_holds_the_rest_up_only_briefly_and_says_so(store: Store) {
+    let deployment = Deployment::new(store, &config(store));
+    let (host, suspects) = make_suspects(&deployment, 2).await;
+    std::fs::remove_file(deployment.site.path("gates/open")).unwrap();
+    let shown = ["jobs", "show", &suspects[0], "--url", &host.url, "--token", TOKEN];
+    assert_contains(deployment.site.run(&shown).await.ok(), "crashes: 3");
+
+    host.resume("work").await;
+    let alone = format!("{}-0", text(&host.logged("a crash suspect runs alone").await["job"]));
+    let other = host.submit("fan", fan_only(json!([]))).await;
+    let (job, stats) = tokio::join!(host.job(&other), host.stats());
+    assert_eq!(
+        job["items"][0]["waiting"],
+        json!({"reason": "suspect", "name": alone, "until": null})
+    );
+    assert_eq!(stats["suspect"], alone);
+
+    // The first suspect still runs, and the second waits for it.
+    host.succeeded(&other).await;
+    assert_eq!(
+        (host.stats().await["suspect"].take(), host.events("a suspect began").len()),
+        (Value::Null, 1)
+    );
+    assert_eq!(host.job(&suspects[1]).await["items"][0]["waiting"]["reason"], "suspect");
+    deployment.open_gate("open");
+    for id in &suspects {
+        assert_eq!(wear(&host.succeeded(id).await["items"][0]), [1, 0, 3]);
+    }
 }
 
 #[tokio::test]

@@ -59,7 +59,7 @@ async fn one_host_loses_nothing_however_it_is_stopped() {
     let files = files_under(&data).into_iter().filter(|file| !file.starts_with(&artifacts));
     let names: Vec<_> =
         files.map(|file| file.strip_prefix(&data).unwrap().display().to_string()).collect();
-    assert_eq!(names, ["drainline.db", "lock", "plugins/scripted.wasm"]);
+    assert_eq!(names, ["drainline.db", "has-database", "lock", "plugins/scripted.wasm", "reserve"]);
 }
 
 /// Returns the moment that SQLite has made so many more commits, or gives up. A kill then parts

@@ -90,6 +90,7 @@ function itemView(item, parentStage) {
     item.interruptions > 0 && plural(item.interruptions, "interruption"),
     item.crashes > 0 && plural(item.crashes, "host failure"),
     item.blocked,
+    item.waiting?.reason === "suspect" && `waits for the crash suspect ${item.waiting.name} to run alone`,
   ];
   /** @type {(title: string, open: boolean, content: Child) => Element} */
   const fold = (title, open, content) =>

@@ -68,6 +68,8 @@ function draw(section, id, scene) {
 /** @param {Scene} scene */
 function warnings({ stats, plugins }) {
   const problems = [
+    ...stats.problems.map((problem) => `This host is not ready: ${problem}`),
+    stats.suspect && `All other work on this host waits while the crash suspect ${stats.suspect} runs alone.`,
     stats.config_problem && `The config on disk is not in force: ${stats.config_problem}`,
     ...stats.stages.map(({ name, problem }) => problem && `The stage ${name} cannot claim its items: ${problem}`),
     ...plugins.map(({ name, error }) => error && `The file of the plugin ${name} was refused: ${error}`),

@@ -24,6 +24,7 @@ export async function systemPage({ stats, plugins }) {
     ["Host", (host) => html("b", { title: host.id }, host.name)],
     ["Version", (host) => host.version],
     ["Plugins", (host) => html("div", {}, versions(host)), "wide"],
+    ["Config", ({ differing_stages: names }) => (names.length > 0 ? `differs in ${names.join(", ")}` : "the same")],
     ["Started", (host) => moment(host.started_at), "number"],
   ]);
   const stops = shutdowns.slice(0, MOST_STOPS).map(timeline);

@@ -23,6 +23,7 @@ interface Item {
   interruptions: number;
   crashes: number;
   blocked: string | null;
+  waiting: { reason: string; name: string | null; until: string | null } | null;
   due_at: string | null;
   plugin_digest: string | null;
   progress: { done: number; total: number | null } | null;
@@ -74,6 +75,8 @@ interface Stats {
   stages: Stage[];
   pipelines: { name: string; start: string; unique_by: string | null; owner_by: string | null }[];
   config_problem: string | null;
+  problems: string[];
+  suspect: string | null;
 }
 
 interface PluginStatus {
@@ -88,6 +91,7 @@ interface Host {
   version: string;
   started_at: string;
   plugins: Record<string, string>;
+  differing_stages: string[];
 }
 
 interface Shutdown {

@@ -13,6 +13,7 @@ use super::Page;
 use crate::api::view::{Item, Job};
 use crate::cli::terminal::{one_line, printable};
 use crate::engine::State;
+use crate::pipeline::Reason;
 
 /// Characters of a cell in a list, where one long value would widen every row.
 const CELL_WIDTH: usize = 60;
@@ -24,7 +25,12 @@ pub struct Output {
 
 impl Output {
     pub fn print(self, value: &impl Serialize, for_people: impl FnOnce() -> String) -> Result<()> {
-        let text = if self.json { one_line(&serde_json::to_string(value)?) } else { for_people() };
+        let as_json = || {
+            let mut json = Vec::new();
+            crate::json::write(&mut json, value)?;
+            anyhow::Ok(one_line(str::from_utf8(&json)?))
+        };
+        let text = if self.json { as_json()? } else { for_people() };
         match writeln!(std::io::stdout(), "{text}") {
             // A reader such as `head` has had enough.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -113,7 +119,7 @@ pub fn job(job: &Job) -> String {
         ("Owner", job.owner.clone()),
         ("Created", Some(time(job.created_at))),
         ("Finished", job.finished_at.map(time)),
-        ("Request", Some(one_line(job.request.get()))),
+        ("Request", Some(one_line(job.request.text()))),
     ];
     let facts =
         facts.into_iter().filter_map(|(name, it)| Some(format!("{name:9} {}", printable(&it?))));
@@ -131,6 +137,9 @@ fn item(item: &Item) -> String {
     let status = status(item).map(|status| format!(": {status}")).unwrap_or_default();
     let mut lines = vec![printable(&format!("{} {}{status}", item.stage, word(item.state)))];
     lines.extend(item.due_at.map(|at| format!("  next try at {}", time(at))));
+    let suspect = item.waiting.as_ref().filter(|waiting| waiting.reason == Reason::Suspect);
+    let suspect = suspect.and_then(|waiting| waiting.name.as_deref()).map(printable);
+    lines.extend(suspect.map(|name| format!("  waiting: item {name} is a crash suspect")));
     let wear = [("crashes", item.crashes), ("interruptions", item.interruptions)];
     let wear = wear.iter().filter(|(_, count)| *count > 0);
     lines.extend(wear.map(|(what, count)| format!("  {what}: {count}")));

@@ -3,13 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use futures_util::TryStreamExt;
-use serde::de::IgnoredAny;
 
 use super::rehearsal::Rehearsal;
 use crate::api::MAX_BODY_SIZE;
@@ -56,8 +53,8 @@ fn json(argument: &str) -> Result<String> {
     ensure!(bytes.len() <= MAX_BODY_SIZE, "it is larger than {}", ByteSize(MAX_BODY_SIZE as u64));
     let text = str::from_utf8(&bytes).context("it is not UTF-8")?;
     let text = text.trim_start_matches('\u{feff}');
-    if let Err(error) = serde_json::from_str::<IgnoredAny>(text) {
-        bail!("it is not JSON: {error}");
+    if let Err(what) = crate::json::check(text) {
+        bail!("it is not JSON that a host would take: it is {what}");
     }
     Ok(text.trim().to_owned())
 }
@@ -139,9 +136,8 @@ async fn save(
     }
     let copy = async {
         let mut file = File::create_new(&path)?;
-        let mut pieces = pin!(artifacts.reader(item, &output.parts).stream(0..output.size));
-        while let Some(piece) = pieces.try_next().await? {
-            file.write_all(&piece)?;
+        for part in &output.parts {
+            file.write_all(&artifacts.read_part(item, part).await?)?;
         }
         anyhow::Ok(())
     };

@@ -11,8 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Answer, Batch, Cancelled, Claim, Command, CommitError, HostId, Outcome, Purpose};
-use super::{Recovery, Settlement, Ticket};
-use floor::Floor;
+use super::{ItemId, ROW_BYTES, Recovery, Settlement, Ticket};
+pub use floor::ALONE_FOR;
+use floor::{Floor, Turns};
 use outbox::{Bundle, Letter, Outbox, Replies};
 use slots::{HELD_AT_MOST, Slots};
 pub use slots::{RunPermit, StageRules};
@@ -30,6 +31,7 @@ pub struct Coordinator<R> {
     outbox: Outbox<R>,
     stages: BTreeMap<Arc<str>, Slots>,
     floor: Floor,
+    turns: Turns,
     /// There is at most one.
     flight: Option<Flight<R>>,
     horizon: Duration,
@@ -52,6 +54,7 @@ impl<R> Coordinator<R> {
             outbox: Outbox::new(),
             stages: BTreeMap::new(),
             floor: Floor::Open,
+            turns: Turns::default(),
             flight: None,
             horizon: SHORTEST_HORIZON,
             in_doubt: false,
@@ -60,6 +63,11 @@ impl<R> Coordinator<R> {
 
     pub fn send(&mut self, command: Command, reply: R) {
         self.outbox.push(command, Some(reply));
+    }
+
+    /// For a control, whose cost lies in the job that it names.
+    pub fn send_for_items(&mut self, command: Command, items: u32, reply: R) {
+        self.outbox.push_weighing(command, items as usize * ROW_BYTES, Some(reply));
     }
 
     fn stage(&mut self, name: &Arc<str>) -> &mut Slots {
@@ -111,6 +119,20 @@ impl<R> Coordinator<R> {
         matches!(self.floor, Floor::Reserved(..))
     }
 
+    /// The suspect that all other work on this host waits for.
+    pub fn suspect(&self) -> Option<ItemId> {
+        self.floor.holder()
+    }
+
+    pub fn takes_suspects(&self, now: Duration) -> bool {
+        self.turns.is_free(now)
+    }
+
+    /// When the commit that is under way began.
+    pub fn committing_since(&self) -> Option<Duration> {
+        self.flight.as_ref().map(|flight| flight.since)
+    }
+
     /// The stages that cannot claim, and why.
     pub fn problems(&self) -> impl Iterator<Item = (&Arc<str>, &str)> {
         self.stages.iter().filter_map(|(name, slots)| Some((name, slots.problem.as_deref()?)))
@@ -123,7 +145,7 @@ impl<R> Coordinator<R> {
         if let Floor::Granted(..) = self.floor
             && let Floor::Granted(since, claim) = std::mem::replace(&mut self.floor, Floor::Open)
         {
-            self.floor = Floor::Taken(claim.ticket);
+            self.floor = Floor::Taken(now, claim.ticket);
             starts.push(self.stage(&claim.stage.clone()).start(claim, since, now));
         }
         for slots in self.stages.values_mut() {
@@ -141,15 +163,14 @@ impl<R> Coordinator<R> {
         result: Option<(Arc<Settlement>, R)>,
         now: Duration,
     ) -> Vec<(Claim, RunPermit)> {
-        if matches!(self.floor, Floor::Taken(ticket) if ticket == permit.ticket) {
-            self.open_floor();
-        }
+        self.clear(permit.ticket, now);
         let slots = self.stage(&permit.stage);
         slots.end(&permit, now);
         match result {
             Some((settlement, reply)) => {
+                let emitted = settlement.emitted().iter().map(|value| value.len()).sum();
                 let command = Command::Settle(settlement);
-                slots.await_result(permit.ticket, command.bytes());
+                slots.await_result(permit.ticket, command.bytes().max(emitted));
                 self.send(command, reply);
             }
             None => self.outbox.push(Command::Release(permit.ticket), None),
@@ -161,6 +182,17 @@ impl<R> Coordinator<R> {
 
     pub fn settled(&mut self, stage: &Arc<str>, ticket: Ticket) {
         self.stage(stage).settled(ticket);
+    }
+
+    /// If this is a suspect's call, it is one no longer.
+    fn clear(&mut self, ticket: Ticket, now: Duration) {
+        self.turns.lingering.take_if(|lingering| *lingering == ticket);
+        if let Floor::Taken(since, alone) = self.floor
+            && alone == ticket
+        {
+            self.turns.spend(since, now);
+            self.open_floor();
+        }
     }
 
     fn open_floor(&mut self) {
@@ -189,6 +221,12 @@ impl<R> Coordinator<R> {
             let commands = overdue.chain(slots.take_unmarked(now).map(Command::Start));
             commands.for_each(|command| self.outbox.push(command, None));
         }
+        if let Floor::Taken(since, ticket) = self.floor
+            && now >= since + ALONE_FOR
+        {
+            self.clear(ticket, now);
+            self.turns.lingering = Some(ticket);
+        }
         let Some(suspect) = self.floor.waiting() else { return };
         let ticket = suspect.ticket;
         if !self.stages.get(&suspect.stage).is_some_and(Slots::takes_items) {
@@ -216,7 +254,8 @@ impl<R> Coordinator<R> {
     pub fn next_wake(&self) -> Option<Duration> {
         let wants = self.stages.values().filter(|_| !self.in_doubt);
         let wants = wants.filter_map(|slots| slots.next_want(self.horizon()));
-        let chores = self.stages.values().filter_map(Slots::next_chore);
+        let chores =
+            self.stages.values().filter_map(Slots::next_chore).chain(self.floor.taken_until());
         wants.chain(chores).chain(self.outbox.next_try()).min()
     }
 
@@ -240,6 +279,7 @@ impl<R> Coordinator<R> {
             let stages = self.stages.iter_mut().filter(|(_, slots)| !slots.apart && !in_doubt);
             wants.extend(stages.filter_map(|(name, slots)| slots.want(name, horizon, now)));
         }
+        wants.iter_mut().for_each(|want| want.no_suspects = !self.takes_suspects(now));
         self.serial += 1;
         let batch = Arc::new(Batch {
             host: self.id,
@@ -301,7 +341,7 @@ impl<R> Coordinator<R> {
             if matches!(answer, Answer::Busy | Answer::Later) {
                 replies.extend(self.outbox.again(letter, answer, now));
             } else {
-                self.heed(&letter.command, answer);
+                self.heed(&letter.command, answer, now);
                 replies.extend(letter.reply.map(|reply| (reply, Ok(answer))));
             }
         }
@@ -323,7 +363,7 @@ impl<R> Coordinator<R> {
         replies
     }
 
-    fn heed(&mut self, command: &Command, answer: Answer) {
+    fn heed(&mut self, command: &Command, answer: Answer, now: Duration) {
         match (command, answer) {
             (Command::Cancel(job), Answer::Cancelled(Cancelled::Done))
             | (Command::Delete(job), _) => self.let_go(|claim| claim.ticket.item.job == *job),
@@ -333,10 +373,7 @@ impl<R> Coordinator<R> {
             }
             (Command::Start(ticket), _) => self.let_go(|claim| claim.ticket == *ticket),
             // A suspect that makes progress is cleared, and may share the host again.
-            (Command::Checkpoint(ticket, _), _) if matches!(self.floor, Floor::Taken(alone) if alone == *ticket) =>
-            {
-                self.open_floor();
-            }
+            (Command::Checkpoint(ticket, _), _) => self.clear(*ticket, now),
             _ => {}
         }
     }

@@ -11,7 +11,10 @@ const MAX_SUBMITS: usize = 256;
 /// So many are never spread over two commits.
 const FEW_SUBMITS: usize = 16;
 const MAX_OTHERS: usize = 1024;
-const MAX_BYTES_EACH: usize = 4 << 20;
+const MAX_BYTES_EACH: usize = 2 << 20;
+/// Commands that write this much wait in a line of their own. While others wait too, only every
+/// second commit takes from it.
+const HEAVY: usize = 256 << 10;
 /// The pause before a locked row is tried again is a quarter of the wait so far, within these.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_millis(200);
@@ -23,6 +26,8 @@ pub(super) struct Letter<R> {
     pub command: Command,
     /// None for the host's own commands, which are repeated until they are answered.
     pub reply: Option<R>,
+    /// Roughly how much it writes.
+    bytes: usize,
     /// When it first met a lock.
     busy_since: Option<Duration>,
 }
@@ -37,28 +42,45 @@ pub type Replies<R> = Vec<(R, Result<Answer, String>)>;
 pub(super) struct Outbox<R> {
     submits: VecDeque<Letter<R>>,
     others: VecDeque<Letter<R>>,
+    heavy: VecDeque<Letter<R>>,
     /// The parts of a refused commit, the next one last.
     parts: Vec<Vec<Letter<R>>>,
     /// Each with the time of its next try.
     parked: Vec<(Duration, Letter<R>)>,
     /// A patient commit holds up the rest, so the next one must wait its turn.
     patient_from: Duration,
-    /// How many submits the last commit had.
-    last_submits: usize,
+    /// How many submits, other commands and heavy ones the last commit had.
+    last: [usize; 3],
 }
 
 impl<R> Outbox<R> {
     pub fn new() -> Self {
-        let (submits, others, parts, parked, patient_from) = Default::default();
-        Self { submits, others, parts, parked, patient_from, last_submits: 0 }
+        let (submits, others, heavy, parts, parked, patient_from, last) = Default::default();
+        Self { submits, others, heavy, parts, parked, patient_from, last }
     }
 
     pub fn push(&mut self, command: Command, reply: Option<R>) {
-        self.line(&command).push_back(Letter { command, reply, busy_since: None });
+        let bytes = command.bytes();
+        self.push_weighing(command, bytes, reply);
     }
 
-    fn line(&mut self, command: &Command) -> &mut VecDeque<Letter<R>> {
-        if matches!(command, Command::Submit(_)) { &mut self.submits } else { &mut self.others }
+    pub fn push_weighing(&mut self, command: Command, bytes: usize, reply: Option<R>) {
+        let letter = Letter { command, reply, bytes, busy_since: None };
+        if let Command::Recover(_) = letter.command {
+            // It may be a stop's last word, and has no time to wait for more than a few results.
+            let place = fitting(&self.others, MAX_OTHERS - 1, HEAVY);
+            self.others.insert(place, letter);
+        } else {
+            self.line(&letter).push_back(letter);
+        }
+    }
+
+    fn line(&mut self, letter: &Letter<R>) -> &mut VecDeque<Letter<R>> {
+        match letter.command {
+            Command::Submit(_) => &mut self.submits,
+            _ if letter.bytes >= HEAVY => &mut self.heavy,
+            _ => &mut self.others,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -66,7 +88,8 @@ impl<R> Outbox<R> {
     }
 
     pub fn next_try(&self) -> Option<Duration> {
-        if self.submits.is_empty() && self.others.is_empty() && self.parts.is_empty() {
+        let lines = [&self.submits, &self.others, &self.heavy];
+        if lines.iter().all(|line| line.is_empty()) && self.parts.is_empty() {
             return self.parked.iter().map(|(at, _)| *at).min();
         }
         Some(Duration::ZERO)
@@ -88,25 +111,23 @@ impl<R> Outbox<R> {
     pub fn take(&mut self, now: Duration) -> Vec<Letter<R>> {
         let due = Vec::from_iter(self.parked.extract_if(.., |(at, _)| *at <= now));
         for (_, letter) in due.into_iter().rev() {
-            self.line(&letter.command).push_front(letter);
+            self.line(&letter).push_front(letter);
         }
+        let [last_submits, last_others, last_heavy] = self.last;
+        let others = fitting(&self.others, MAX_OTHERS, MAX_BYTES_EACH);
         // Clients that wait for their answers fall into step, and then the API and the store
         // take turns to idle. Even shares keep one crowd with each.
-        let even_share = (self.submits.len() + self.last_submits).div_ceil(2);
-        let submits = self.submits.len().min(even_share.clamp(FEW_SUBMITS, MAX_SUBMITS));
-        self.last_submits = submits;
-        let mut letters = Vec::new();
-        for (line, most) in [(&mut self.others, MAX_OTHERS), (&mut self.submits, submits)] {
-            let mut bytes = 0;
-            let fits = |letter: &&Letter<R>| {
-                let before = bytes;
-                bytes += letter.command.bytes();
-                before < MAX_BYTES_EACH
-            };
-            let count = line.iter().take(most).take_while(fits).count();
-            letters.extend(line.drain(..count));
-        }
-        letters
+        let even_share = (self.submits.len() + last_submits).div_ceil(2);
+        // Accepted work comes first: while it flows, a flood gets in no faster than it.
+        let beside_work = Some(others.max(last_others)).filter(|work| *work > 0);
+        let most =
+            even_share.min(beside_work.unwrap_or(usize::MAX)).clamp(FEW_SUBMITS, MAX_SUBMITS);
+        let submits = fitting(&self.submits, most, MAX_BYTES_EACH);
+        let heavy_turn = last_heavy == 0 || submits + others == 0;
+        let heavy = if heavy_turn { fitting(&self.heavy, MAX_OTHERS, MAX_BYTES_EACH) } else { 0 };
+        self.last = [submits, others, heavy];
+        let work = self.others.drain(..others).chain(self.heavy.drain(..heavy));
+        work.chain(self.submits.drain(..submits)).collect()
     }
 
     /// For a command that was answered with `Busy` or `Later`.
@@ -153,7 +174,9 @@ impl<R> Outbox<R> {
         now: Duration,
     ) -> Replies<R> {
         letters.extend(self.parts.drain(..).rev().flatten());
-        letters.extend(self.others.drain(..).chain(self.submits.drain(..)));
+        letters.extend(
+            self.others.drain(..).chain(self.heavy.drain(..)).chain(self.submits.drain(..)),
+        );
         self.fail(letters, cause, now)
     }
 
@@ -171,5 +194,70 @@ impl<R> Outbox<R> {
             }
         }
         replies
+    }
+}
+
+/// How many from the head of the line come to no more than `bytes`. The first always fits.
+fn fitting<R>(line: &VecDeque<Letter<R>>, most: usize, bytes: usize) -> usize {
+    let mut total = 0;
+    let fits = |(place, letter): &(usize, &Letter<R>)| {
+        total += letter.bytes;
+        *place == 0 || total <= bytes
+    };
+    line.iter().enumerate().take(most).take_while(fits).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::engine::{JobId, NewJob, Recovery};
+
+    fn outbox(submits: usize, light: usize, heavy: usize) -> Outbox<char> {
+        let mut outbox = Outbox::new();
+        let job = Arc::new(NewJob {
+            pipeline: "p".into(),
+            stage: "a".into(),
+            request: "{}".into(),
+            owner: None,
+            idempotency_key: None,
+            unique_value: None,
+            max_unfinished: 1,
+        });
+        for (count, bytes, kind) in [(heavy, MAX_BYTES_EACH, 'H'), (light, HEAVY / 2, 'l')] {
+            (0..count).for_each(|_| {
+                outbox.push_weighing(Command::Cancel(JobId::nil()), bytes, Some(kind))
+            });
+        }
+        (0..submits).for_each(|_| outbox.push(Command::Submit(job.clone()), Some('s')));
+        outbox
+    }
+
+    fn next(outbox: &mut Outbox<char>) -> String {
+        outbox.take(Duration::ZERO).iter().filter_map(|letter| letter.reply).collect()
+    }
+
+    #[test]
+    fn a_small_command_waits_for_one_heavy_commit_at_most() {
+        let mut outbox = outbox(0, 1, 3);
+        assert_eq!(next(&mut outbox), "lH");
+        outbox.push(Command::Cancel(JobId::nil()), Some('l'));
+        assert_eq!([(); 3].map(|()| next(&mut outbox)), ["l", "H", "H"]);
+    }
+
+    #[test]
+    fn a_flood_gets_a_full_share_only_while_no_work_flows() {
+        let mut outbox = outbox(1000, 1, 0);
+        let counts = [(); 3].map(|()| next(&mut outbox).matches('s').count());
+        assert_eq!(counts, [FEW_SUBMITS, FEW_SUBMITS, MAX_SUBMITS]);
+    }
+
+    #[test]
+    fn a_recovery_overtakes_all_but_a_few_results() {
+        let mut outbox = outbox(0, 4, 1);
+        let all = Recovery { host: JobId::nil(), serials: 0..=1, crashed: false };
+        outbox.push(Command::Recover(all), Some('R'));
+        assert_eq!(next(&mut outbox), "llRllH");
     }
 }

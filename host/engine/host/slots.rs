@@ -21,7 +21,7 @@ pub const MARK_AFTER: Duration = Duration::from_millis(10);
 /// While its unstored results weigh more, a stage claims nothing. That is more than a whole job's
 /// small ones, so a job whose row is locked holds up no other.
 const MAX_UNSETTLED_BYTES: usize = 32 << 20;
-/// What a result weighs besides what it writes.
+/// What a result weighs besides its texts.
 const RESULT_BYTES: usize = 2048;
 const MORE_OLD_AFTER: Duration = Duration::from_millis(10);
 
@@ -161,7 +161,8 @@ impl Slots {
         if expire {
             self.expire_at = next_poll(now);
         }
-        Some(Want { stage: stage.clone(), digest, give_up_after, slots, ahead, look, expire })
+        let stage = stage.clone();
+        Some(Want { stage, digest, give_up_after, slots, ahead, look, expire, no_suspects: false })
     }
 
     pub fn want_met(&mut self, want: &Want) {

@@ -4,16 +4,23 @@ mod refusal;
 mod request;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::anyhow;
 
 pub use refusal::Refusal;
 pub(super) use request::is_storable;
 
-use super::Host;
+use super::{Host, health};
 use crate::config::{Config, Pipeline};
 use crate::engine::{Answer, Command, JobId, NewJob, State, Submitted};
 use crate::json::Tree;
+
+/// What a waiting job takes in memory besides its request.
+const SUBMIT_WEIGHT: usize = 4096;
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(2);
+/// Only a commit that hangs takes this long.
+const WAIT_FOR_COMMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Intake(pub(super) Arc<Host>);
@@ -37,10 +44,18 @@ impl Intake {
     pub async fn submit(&self, submission: Submission<'_>) -> Result<Admitted, Refusal> {
         let (host, config) = (&self.0, self.0.config());
         let (job, pipeline) = check(submission, &config)?;
+        let room =
+            host.submits.borrow_within(SUBMIT_WEIGHT + job.request.len(), WAIT_FOR_ROOM).await;
         // The first stage stays open for as long as this is held.
         let _inside = host.door.enter().ok_or(Refusal::Stopping)?;
-        check_storage(host)?;
-        let answer = host.committer.send(Command::Submit(Arc::new(job))).await;
+        if let Some(trouble) = health::against_jobs(host).next() {
+            return Err(Refusal::Trouble(trouble));
+        }
+        let answer = host
+            .committer
+            .send_on_loan(Command::Submit(Arc::new(job)), room.ok_or(Refusal::Crowded)?);
+        let answer = tokio::time::timeout(WAIT_FOR_COMMIT, answer).await;
+        let answer = answer.unwrap_or_else(|_| Err(anyhow!("a commit hangs")));
         match answer.map_err(Refusal::Store)? {
             Answer::Submitted(Submitted::Accepted(id)) => {
                 Ok(Admitted { id, state: State::Queued, is_new: true })
@@ -85,11 +100,4 @@ fn check<'a>(given: Submission<'_>, config: &'a Config) -> Result<(NewJob, &'a P
         max_unfinished: config.max_unfinished_jobs,
     };
     Ok((job, pipeline))
-}
-
-pub(super) fn check_storage(host: &Host) -> Result<(), Refusal> {
-    if host.artifacts.is_down() {
-        return Err(Refusal::Store(anyhow!("the bucket is unavailable")));
-    }
-    if host.artifacts.space().is_low() { Err(Refusal::LowSpace) } else { Ok(()) }
 }

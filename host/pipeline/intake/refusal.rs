@@ -2,18 +2,21 @@
 
 use std::fmt;
 
+use crate::alarm::Trouble;
 use crate::engine::JobId;
 
 #[derive(Debug)]
 pub enum Refusal {
     // The host takes no job just now.
     Stopping,
-    LowSpace,
+    Trouble(Trouble),
     Store(anyhow::Error),
     /// This stage cannot claim. Only a check of readiness says so: jobs are still taken.
     Stuck(String),
     /// It has `max_unfinished_jobs`.
     Full(u64),
+    /// Jobs come in faster than they can be stored.
+    Crowded,
 
     // It will never take this one.
     NoPipeline {
@@ -36,7 +39,10 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stopping => write!(f, "the host is stopping"),
-            Self::LowSpace => write!(f, "free disk space is below min_free_space"),
+            Self::Trouble(trouble) => trouble.fmt(f),
+            Self::Crowded => {
+                write!(f, "too many jobs are waiting to be stored; this one is not among them")
+            }
             Self::Store(error) => write!(f, "the store is unavailable: {error:#}"),
             Self::Stuck(stage) => {
                 write!(f, "stage {stage} cannot claim its items; /api/v1/stats has the cause")

@@ -120,13 +120,14 @@ impl HostArtifact for Guest {
         let Artifact { id, output, .. } = self.table.get(&this)?;
         let length = read_length(output.size, offset, max)?;
         self.reading.take_if(|(open, _)| open != id);
-        let open = || (*id, self.call.store.artifacts().reader(id.item, &output.parts));
+        let open = || (*id, self.call.store.artifacts().reader(id.item, output));
         let (_, reader) = self.reading.get_or_insert_with(open);
         match reader.read_patiently(&self.call.live.storage_wait, offset, length).await {
             Some(bytes) => Ok(Ok(bytes)),
             // Starting over would not bring back another item's file.
             None => {
-                let message = format!("the artifact {} is gone from storage", output.name);
+                let message =
+                    format!("the artifact {} is gone from storage, or damaged", output.name);
                 Err(Halt(GuestExit::Permanent(self.sandbox.clean(&message))).into())
             }
         }

@@ -19,6 +19,8 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 use super::limits::REQUESTS;
 use super::logs::Log;
 use crate::config::Origin;
+use crate::plugin::GuestExit;
+use crate::plugin::shortage::Allowance;
 
 /// The TLS handshake included.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,12 +57,14 @@ pub struct Requests {
     /// Each request holds a clone until its response has ended or is dropped.
     open: Option<Arc<()>>,
     /// The hook that sends cannot trap, so the call watches this and ends itself.
-    pub too_many: CancellationToken,
+    pub halt: CancellationToken,
+    pub halted_with: Option<GuestExit>,
+    sockets: Allowance,
 }
 
 impl Requests {
-    pub fn new(log: Log) -> Self {
-        Self { log, open: None, too_many: CancellationToken::new() }
+    pub fn new(log: Log, sockets: Allowance) -> Self {
+        Self { log, open: None, halt: CancellationToken::new(), halted_with: None, sockets }
     }
 
     fn admit(
@@ -83,8 +87,15 @@ impl Requests {
             return Err(Error::HttpRequestMethodInvalid);
         }
         let open = self.open.get_or_insert_default();
-        if Arc::strong_count(open) > REQUESTS {
-            self.too_many.cancel();
+        let room = match Arc::strong_count(open) {
+            count @ ..=REQUESTS => self.sockets.cover(count),
+            _ => Err(GuestExit::Limit(format!(
+                "request limit: a call may have {REQUESTS} HTTP requests open at once"
+            ))),
+        };
+        if let Err(exit) = room {
+            self.halted_with.get_or_insert(exit);
+            self.halt.cancel();
             return Err(Error::ConnectionLimitReached);
         }
         Ok((outbound.client.clone(), url, open.clone()))

@@ -7,8 +7,8 @@ use wasmtime::component::ResourceTableError;
 use wasmtime::{ResourceLimiter, Result, Trap};
 use wasmtime_wasi_http::FieldMapError;
 
-use crate::plugin::GuestExit;
 use crate::plugin::call::Halt;
+use crate::plugin::{GuestExit, shortage};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -95,7 +95,15 @@ impl Memory {
 
 impl ResourceLimiter for Memory {
     fn memory_growing(&mut self, from: usize, to: usize, most: Option<usize>) -> Result<bool> {
-        self.grow(to.saturating_sub(from), most.is_none_or(|most| to <= most))
+        let may = self.grow(to.saturating_sub(from), most.is_none_or(|most| to <= most))?;
+        // To grow, a memory may have to move.
+        shortage::check_address_space(to as u64).map_err(Halt)?;
+        Ok(may)
+    }
+
+    /// A guest that is only told "no" would take it for its own crash.
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> Result<()> {
+        shortage::behind(&error).map_or(Ok(()), |exit| Err(Halt(exit).into()))
     }
 
     fn table_growing(&mut self, from: usize, to: usize, most: Option<usize>) -> Result<bool> {

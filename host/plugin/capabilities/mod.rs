@@ -24,5 +24,6 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     Worker::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     preopens::add_to_linker::<_, HasSelf<_>>(linker.allow_shadowing(true), |guest| guest)?;
+    read::count_open_files(&mut linker)?;
     Ok(linker)
 }

@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use wasmtime::component::Resource;
+use wasmtime::StoreContextMut;
+use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::filesystem::{Descriptor, WasiFilesystemView};
+use wasmtime_wasi::p2::DynInputStream;
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
+use wasmtime_wasi::p2::bindings::filesystem::types::{
+    DescriptorFlags, HostDescriptor, OpenFlags, PathFlags,
+};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
-use crate::plugin::call::Guest;
+use crate::plugin::call::{Guest, Halt};
 
 const GRANT: &str = r#"read = { "/GUEST-PATH" = "HOST-FOLDER" }"#;
 
@@ -38,4 +43,28 @@ impl preopens::Host for Guest {
         }
         preopens::Host::get_directories(&mut self.filesystem())
     }
+}
+
+type OpenAt = (Resource<Descriptor>, PathFlags, String, OpenFlags, DescriptorFlags);
+
+/// Stands before WASI's `open-at`, so that a guest opens no more files than the host can spare.
+pub fn count_open_files(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+    // The version is that which `wasmtime-wasi` links.
+    linker.instance("wasi:filesystem/types@0.2.12")?.func_wrap_async(
+        "[method]descriptor.open-at",
+        |mut store: StoreContextMut<'_, Guest>, (folder, follow, path, how, access): OpenAt| {
+            Box::new(async move {
+                let guest = store.data_mut();
+                // A stream keeps its file open after the descriptor is dropped.
+                let handles = guest.table.iter_mut();
+                let open =
+                    handles.filter(|it| it.is::<Descriptor>() || it.is::<DynInputStream>()).count();
+                guest.open_files.cover(open + 1).map_err(Halt)?;
+                Ok((match guest.filesystem().open_at(folder, follow, path, how, access).await {
+                    Ok(file) => Ok(file),
+                    Err(error) => Err(error.downcast()?),
+                },))
+            })
+        },
+    )
 }

@@ -25,13 +25,13 @@ impl Driver {
 
 pub fn want(stage: &str, slots: u32) -> Want {
     let (stage, digest) = (stage.into(), DIGEST.into());
-    Want { stage, digest, give_up_after: HOUR, slots, ahead: 0, look: true, expire: false }
+    Want { stage, digest, give_up_after: HOUR, slots, look: true, ..Want::default() }
 }
 
 pub fn settlement(claim: &Claim, next_step: NextStep) -> Command {
     let report = Report { digest: DIGEST.into(), history: claim.history.stored() };
-    let request = claim.request.clone();
-    Command::Settle(Arc::new(Settlement { ticket: claim.ticket, request, report, next_step }))
+    let (ticket, request) = (claim.ticket, claim.request.clone());
+    Command::Settle(Arc::new(Settlement { ticket, request, report, next_step, is_stashed: false }))
 }
 
 macro_rules! answer {
@@ -96,7 +96,7 @@ impl Rig {
     }
 
     pub async fn retry(&self, id: JobId) -> Result<Retried> {
-        answer!(Retried, self.ask(Command::Retry(id)))
+        answer!(Retried, self.ask(Command::Retry(id, Stretch::default())))
     }
 
     pub async fn delete(&self, id: JobId) -> Result<bool> {
@@ -130,7 +130,7 @@ impl Rig {
     /// Counts those that it erased.
     pub async fn expire_jobs(&self, ttl: Duration, limit: u32) -> Result<u32> {
         let mut count = 0;
-        for job in erasable_at_once(self.expired_jobs(ttl, limit).await?) {
+        for (job, _) in erasable_at_once(self.expired_jobs(ttl, limit).await?) {
             count += u32::from(self.ask(Command::Expire(job, ttl)).await? == Answer::Done(true));
         }
         self.expire_plugins().await.map(|()| count)

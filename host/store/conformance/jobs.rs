@@ -36,10 +36,10 @@ pub async fn a_job_comes_back_as_it_was_given(rig: Rig) {
     assert_eq!(rig.read(id).await.items[0].history, claim.history);
     rig.end(&claim, succeed(&[request, "null"], &[])).await;
     let stored = rig.read(id).await;
-    assert_eq!(stored.items[0].emitted, Some(strings(&[request, "null"])));
+    assert_eq!(stored.items[0].emitted, Some(format!("[{request},null]")));
     assert_eq!(stored.items[0].history, claim.history);
     assert!(stored.state == Succeeded && stored.finished_at.is_some());
-    assert_eq!(rig.job(JobId::now_v7(), Span::Whole).await.unwrap(), None);
+    assert_eq!(rig.job(JobId::now_v7(), Span::Whole, usize::MAX).await.unwrap(), None);
 }
 
 pub async fn a_job_changes_its_revision_with_each_write(rig: Rig) {
@@ -72,7 +72,8 @@ pub async fn a_job_shows_only_so_much_of_what_it_emitted(rig: Rig) {
     }
     rig.run("e", fail(None)).await;
     let items = rig.read(id).await.items;
-    let counts = Vec::from_iter(items.iter().map(|item| item.emitted.as_ref().map(Vec::len)));
+    let count = |array| serde_json::from_str::<Vec<serde_json::Value>>(array).unwrap().len();
+    let counts = Vec::from_iter(items.iter().map(|item| item.emitted.as_deref().map(count)));
     assert_eq!(counts, [Some(1), Some(1), Some(1), None, Some(0), Some(0)]);
 }
 
@@ -183,11 +184,11 @@ pub async fn cancel_and_delete_beat_a_hand_over(rig: Rig) {
     }
     assert_eq!(rig.states(cancelled).await, (State::Cancelled, vec![State::Cancelled]));
     assert_eq!(rig.cancel(deleted).await.unwrap(), Cancelled::NotFound);
-    assert_eq!(rig.retry(cancelled).await.unwrap(), Retried::NothingFailed);
+    assert_eq!(rig.retry(cancelled).await.unwrap(), Retried::NothingFailed(State::Cancelled));
 
     let ended = rig.accept(job("{}")).await;
     rig.run("a", succeed(&[], &[])).await;
-    assert_eq!(rig.cancel(ended).await.unwrap(), Cancelled::AlreadyEnded);
+    assert_eq!(rig.cancel(ended).await.unwrap(), Cancelled::AlreadyEnded(Succeeded));
     assert_eq!(
         rig.stats().await.unwrap().jobs,
         JobCounts { succeeded: 1, cancelled: 1, ..JobCounts::default() }
@@ -208,7 +209,7 @@ pub async fn a_retry_reruns_failures_and_cancels_their_notices(rig: Rig) {
     rig.delete(rival).await.unwrap();
     assert_eq!(rig.retry(rival).await.unwrap(), Retried::NotFound);
     assert_eq!(rig.retry(id).await.unwrap(), Retried::Done);
-    assert_eq!(rig.retry(id).await.unwrap(), Retried::NothingFailed);
+    assert_eq!(rig.retry(id).await.unwrap(), Retried::NothingFailed(Queued));
     assert_eq!(rig.read(id).await.finished_at, None);
 
     let second = rig.take("b").await;
@@ -224,7 +225,10 @@ pub async fn a_repeat_beside_a_retry_shows_the_state_that_the_retry_left(rig: Ri
     rig.take("n").await;
     assert_eq!(rig.states(id).await, (Running, vec![Failed, Running]));
 
-    let both = vec![Command::Retry(id), Command::Submit(keyed("{}", None, Some("u")).into())];
+    let both = vec![
+        Command::Retry(id, Stretch::default()),
+        Command::Submit(keyed("{}", None, Some("u")).into()),
+    ];
     let answers = rig.batch(both, Vec::new()).await.answers;
     assert_eq!(answers[1], Answer::Submitted(Submitted::Repeated(id, Queued)));
 }

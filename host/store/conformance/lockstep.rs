@@ -138,6 +138,7 @@ impl Run {
         }
         let step = match self.random.u8(..12) {
             0..3 => succeed(&[], &[next]),
+            3 if self.random.bool() => succeed(&["1", &"2".repeat(3000)], &[next]),
             3 => succeed(&["1", "[2]"], &[next]),
             4 => publish("file", HOUR, &[next]),
             5 => publish("file", HOUR, &[]),
@@ -158,7 +159,7 @@ impl Run {
 
     async fn observe(&mut self) -> String {
         let id = self.recent_job();
-        let mut job = self.rig.job(id, Span::Whole).await.unwrap();
+        let mut job = self.rig.job(id, Span::Whole, usize::MAX).await.unwrap();
         if let Some(job) = &mut job {
             let artifact_times = job.artifacts.iter_mut().flat_map(|file| &mut file.expires_at);
             let times = artifact_times.chain([&mut job.created_at]).chain(&mut job.finished_at);

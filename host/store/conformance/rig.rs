@@ -89,7 +89,7 @@ impl Rig {
     }
 
     pub async fn read(&self, id: JobId) -> Job {
-        self.job(id, Span::Whole).await.unwrap().unwrap()
+        self.job(id, Span::Whole, usize::MAX).await.unwrap().unwrap()
     }
 
     pub async fn states(&self, id: JobId) -> (State, Vec<State>) {
@@ -172,7 +172,7 @@ pub fn publish(name: &str, ttl: Duration, next: &[&str]) -> NextStep {
 }
 
 pub fn output(name: &str) -> Output {
-    let parts = vec![Part { run: 1, number: 0, size: 5 }];
+    let parts = vec![Part { run: 1, number: 0, size: 5, crcs: "AAAAAA".into() }];
     Output {
         name: name.into(),
         media_type: "text/plain".into(),
@@ -196,7 +196,7 @@ pub fn checkpoint(state: &[u8], kept: u32, emitted: &[&str]) -> Arc<Checkpoint> 
     let files = vec![SavedFile {
         name: "f".into(),
         media_type: None,
-        parts: vec![Part { run: 1, number: 7, size: 3 }],
+        parts: vec![Part { run: 1, number: 7, size: 3, ..Part::default() }],
     }];
     let info = CheckpointInfo {
         digest: "sha256:old".into(),

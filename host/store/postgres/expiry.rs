@@ -9,6 +9,9 @@ use super::Member;
 use crate::engine::{ItemId, JobId, millis};
 use crate::store::PLUGIN_KEPT_FOR;
 
+/// Its rows can be a megabyte each. No commit waits for it.
+const PURGE_PATIENCE: Duration = Duration::from_secs(60);
+
 impl Member {
     pub async fn expire_artifacts(&self, limit: u32) -> Result<Vec<ItemId>> {
         let due = "SELECT ARRAY(SELECT seq FROM jobs WHERE finished_at + files_ttl <= now_ms()
@@ -28,6 +31,11 @@ impl Member {
             AND files_ttl IS NULL ORDER BY finished_at LIMIT $1 FOR UPDATE SKIP LOCKED";
         let due = self.db.query(due, &[&i64::from(limit), &millis(ttl)]).await?;
         due.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i32>(1)? as u32))).collect()
+    }
+
+    pub async fn purge(&self) -> Result<bool> {
+        let mut session = self.db.session().await?.waiting(PURGE_PATIENCE);
+        Ok(session.one(include_str!("sql/purge.sql"), &[]).await?.try_get(0)?)
     }
 
     pub async fn expire_plugins(&self) -> Result<()> {

@@ -30,6 +30,7 @@ pub struct Target {
     queue: Batch,
     items: Batch,
     artifacts: Batch,
+    stash: Batch,
 }
 
 /// Rows for one table, as JSON objects.
@@ -85,7 +86,7 @@ impl Target {
         ensure!(!found.try_get::<_, bool>(3)?, "a host is using it: stop that first");
         ensure!(importing || !found.try_get::<_, bool>(2)?, "it already holds jobs");
         session
-            .script("TRUNCATE jobs, queue, items, artifacts, tallies, stages, plugins, shutdowns")
+            .script("TRUNCATE jobs, queue, items, artifacts, stash, erased, tallies, stages, plugins, shutdowns")
             .await?;
         session
             .query("UPDATE identity SET key = $1, importing = true", &[&&source.key[..]])
@@ -99,6 +100,7 @@ impl Target {
             queue: batch_for!("queue"),
             items: batch_for!("items"),
             artifacts: batch_for!("artifacts"),
+            stash: batch_for!("stash"),
         })
     }
 
@@ -116,6 +118,11 @@ impl Target {
                     "expired": output.is_none(), "output": serde_json::to_string(&output)?,
                 });
                 self.artifacts.add(session, columns).await?;
+            }
+            Row::Stashed { item, number, value } => {
+                self.stash
+                    .add(session, json!({"item": item, "number": number, "value": value}))
+                    .await?;
             }
             Row::Stage { name, paused, succeeded, failed } => {
                 let sql = "WITH stage AS (INSERT INTO stages VALUES ($1, $2))
@@ -136,7 +143,7 @@ impl Target {
 
     /// Opens the database to hosts.
     pub async fn finish(mut self) -> Result<()> {
-        for batch in [&mut self.jobs, &mut self.queue, &mut self.items, &mut self.artifacts] {
+        for mut batch in [self.jobs, self.queue, self.items, self.artifacts, self.stash] {
             batch.send(&mut self.session).await?;
         }
         self.session.script(include_str!("sql/end_import.sql")).await

@@ -15,6 +15,7 @@ use super::Member;
 use super::session::{Database, Session};
 use crate::engine::{Recovery, duration, millis};
 
+pub const NO_STANDBY: &str = "commits hang, waiting for a synchronous standby";
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_IN_OUTAGE: Duration = Duration::from_millis(100);
 
@@ -53,18 +54,35 @@ impl Lease {
 
 /// `db` is for this alone, so that a renewal never waits behind other work.
 pub async fn keep(member: Arc<Member>, db: Database) {
-    let mut in_outage = false;
+    let link = &member.link;
     loop {
         let beat = beat(&member, &db).await;
-        match (&beat, in_outage) {
-            (Err(error), false) => tracing::warn!("the database is unavailable: {error:#}"),
-            (Ok(_), true) => tracing::info!("the database is back"),
-            _ => {}
+        match &beat {
+            Ok(_) => {
+                link.danger.clear("commits reach the synchronous standby again");
+                link.outage.clear("the database is back");
+            }
+            Err(error) => {
+                link.outage.raise("the database is unavailable", format!("{error:#}"));
+                if end_stuck_commits(&db).await {
+                    link.danger
+                        .raise(NO_STANDBY, "bring it back, or change synchronous_standby_names");
+                }
+            }
         }
-        in_outage = beat.is_err();
         let pause = beat.unwrap_or(PAUSE_IN_OUTAGE);
         let _ = tokio::time::timeout(pause, member.lease.renew_now.notified()).await;
     }
+}
+
+/// For after a failed write. True if there were any.
+pub async fn end_stuck_commits(db: &Database) -> bool {
+    let ended = async {
+        anyhow::Ok(
+            db.session().await?.one(include_str!("sql/end_stuck.sql"), &[]).await?.try_get(0)?,
+        )
+    };
+    ended.await.unwrap_or(false)
 }
 
 /// Returns the time until the next.

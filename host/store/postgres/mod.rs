@@ -93,6 +93,8 @@ impl Postgres {
         let identity = loop {
             match member.join(waited).await {
                 Err(error) if errors::is_outage(&error) => {
+                    let is_stuck = lease::end_stuck_commits(&member.db).await;
+                    let error = if is_stuck { error.context(lease::NO_STANDBY) } else { error };
                     if !std::mem::replace(&mut waited, true) {
                         tracing::warn!("waiting for the database: {error:#}");
                     }
@@ -153,13 +155,17 @@ impl Store for Postgres {
         Ok(outcome)
     }
 
+    async fn purge(&self) -> Result<bool> {
+        self.member.purge().await
+    }
+
     /// The server's files are its own affair.
     async fn scrub(&self) -> Result<()> {
         Ok(())
     }
 
-    async fn job(&self, id: JobId, span: Span) -> Result<Option<Job>> {
-        views::job(&self.member.db, id, span).await
+    async fn job(&self, id: JobId, span: Span, most: usize) -> Result<Option<Job>> {
+        views::job(&self.member.db, id, span, most).await
     }
 
     async fn revision(&self, id: JobId) -> Result<Option<Revision>> {

@@ -8,7 +8,7 @@ use super::session::{Database, Session};
 use crate::store::Identity;
 
 /// The table `migrations` lists those that have been applied, from 1.
-const MIGRATIONS: &[&str] =
+pub const MIGRATIONS: &[&str] =
     &[include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];
 
 /// Keys of advisory locks. The first four bytes spell "drln".
@@ -49,13 +49,8 @@ pub async fn open(db: &Database) -> Result<Opened> {
         tx.script("CREATE TABLE drainline.migrations (version integer PRIMARY KEY)").await?;
     }
 
-    let applied = tx.one("SELECT coalesce(max(version), 0) FROM migrations", &[]).await?;
-    let (applied, known) = (applied.try_get::<_, i32>(0)?, MIGRATIONS.len());
-    ensure!(
-        applied as usize <= known,
-        "its schema is version {applied}, and this drainline knows only up to {known}: upgrade drainline"
-    );
-    for (version, migration) in (1i32..).zip(MIGRATIONS).skip(applied as usize) {
+    let applied = applied(&mut tx).await?;
+    for (version, migration) in (1i32..).zip(MIGRATIONS).skip(applied) {
         tx = tx.waiting(MIGRATION_TIME);
         tx.script("SET LOCAL statement_timeout = 0").await?;
         tx.script(migration).await.with_context(|| format!("migration {version} failed"))?;
@@ -66,7 +61,24 @@ pub async fn open(db: &Database) -> Result<Opened> {
         tx.query("INSERT INTO identity (id, key) VALUES ($1, $2)", &[&id, &&key[..]]).await?;
     }
 
+    let (identity, importing) = identity(&mut tx).await?;
+    Ok(Opened { transaction: tx, identity, importing })
+}
+
+/// How many migrations. It refuses a schema that is newer than this program.
+pub async fn applied(tx: &mut Session) -> Result<usize> {
+    let applied = tx.one("SELECT coalesce(max(version), 0) FROM migrations", &[]).await?;
+    let (applied, known) = (applied.try_get::<_, i32>(0)? as usize, MIGRATIONS.len());
+    ensure!(
+        applied <= known,
+        "its schema is version {applied}, and this drainline knows only up to {known}: upgrade drainline"
+    );
+    Ok(applied)
+}
+
+/// Also whether an import is unfinished.
+pub async fn identity(tx: &mut Session) -> Result<(Identity, bool)> {
     let row = tx.one("SELECT id, key, importing FROM identity", &[]).await?;
     let identity = Identity { id: row.try_get(0)?, key: row.try_get::<_, &[u8]>(1)?.try_into()? };
-    Ok(Opened { transaction: tx, identity, importing: row.try_get(2)? })
+    Ok((identity, row.try_get(2)?))
 }

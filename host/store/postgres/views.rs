@@ -10,26 +10,32 @@ use crate::engine::{JobId, State, duration, stored_count};
 use crate::store::{Filter, ItemReader, Job, JobCounts, MAX_EMITTED_SHOWN, Page, Revision, Span};
 use crate::store::{StageStats, Stats, StoredItem, readable};
 
-pub async fn job(db: &Database, id: JobId, span: Span) -> Result<Option<Job>> {
-    let (mut head, mut items) = (None, ItemReader::new(id, span));
+pub async fn job(db: &Database, id: JobId, span: Span, most: usize) -> Result<Option<Job>> {
+    let (mut head, mut items) = (None, ItemReader::new(id, span, most));
     let read = |row: Row| {
+        let size =
+            |name| anyhow::Ok(row.try_get::<_, Option<i64>>(name)?.map(|size| size as usize));
         if row.try_get::<_, Option<i32>>("number")?.is_none() {
+            let files = size("files")?.zip(size("records")?).unwrap_or_default();
+            items.weigh_head(row.try_get::<_, &str>("request")?.len(), files);
             head = Some(row);
         } else if !items.is_full() {
-            let emitted = row.try_get::<_, Option<i32>>("emitted_bytes")?;
-            items.push(item(&row)?, emitted.map(|bytes| bytes as usize), || {
+            items.push(item(&row)?, size("emitted_bytes")?, || {
                 Ok(row.try_get::<_, Option<&str>>("emitted")?.unwrap_or_default().to_owned())
             })?;
         }
         Ok(())
     };
     let (first, rows) = span.bounds();
-    let (first, shown, whole) = (i64::from(first), MAX_EMITTED_SHOWN as i64, span == Span::Whole);
+    let (first, whole) = (i64::from(first), span == Span::Whole);
+    // What is larger than `most` by itself would be sent in vain.
+    let (shown, records) =
+        (most.min(MAX_EMITTED_SHOWN) as i64, most.try_into().unwrap_or(i64::MAX));
     let sql = include_str!("sql/job.sql");
-    db.session().await?.each(sql, &[&id, &first, &rows, &shown, &whole], read).await?;
+    db.session().await?.each(sql, &[&id, &first, &rows, &shown, &whole, &records], read).await?;
     let Some(head) = head else { return Ok(None) };
     let Json(files) = head.try_get("artifacts")?;
-    Ok(Some(items.into_job(Job {
+    let job = items.into_job(Job {
         id,
         pipeline: head.try_get("pipeline")?,
         state: rows::state(&head)?,
@@ -40,7 +46,8 @@ pub async fn job(db: &Database, id: JobId, span: Span) -> Result<Option<Job>> {
         items: Vec::new(),
         more_items: false,
         artifacts: readable(id, rows::artifacts(id, files)),
-    })))
+    });
+    job.map(Some)
 }
 
 fn item(row: &Row) -> Result<StoredItem<'_>> {
@@ -51,6 +58,7 @@ fn item(row: &Row) -> Result<StoredItem<'_>> {
         state: rows::state(row)?,
         is_notice: row.try_get("is_notice")?,
         crashes: stored_count(row.try_get::<_, i32>("crashes")?),
+        suspect: row.try_get("suspect")?,
         digest: row.try_get("digest")?,
         due_in: row.try_get("due_in")?,
         history: row.try_get("history")?,

@@ -19,11 +19,14 @@ pub fn write<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) -> Re
     }
     jobs(trip, changes, wall);
     checkpoints(trip, changes)?;
+    stash(trip, changes);
     queue(trip, changes);
     ends(trip, changes);
     artifacts(trip, changes)?;
     let erased = &changes.erased_jobs;
-    trip.add_for(erased, include_str!("sql/erase.sql"), || params![column(erased, |job| job.seq)]);
+    trip.add_for(erased, include_str!("sql/erase.sql"), || {
+        params![column(erased, |job| job.seq), &changes.erased_items]
+    });
     counts(trip, changes);
     Ok(())
 }
@@ -66,6 +69,25 @@ fn checkpoints<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) -> Result<()> 
     Ok(())
 }
 
+fn stash<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
+    let all = &changes.stashed;
+    let sql = "DELETE FROM stash
+        WHERE item = ANY ($1) AND number >= ($2::integer[])[array_position($1::bigint[], item)]";
+    trip.add_for(all, sql, || {
+        params![column(all, |it| it.item), column(all, |it| it.first as i32)]
+    });
+    let sql = "INSERT INTO stash SELECT * FROM unnest($1::bigint[], $2::integer[], $3::text[])";
+    trip.add_for(all, sql, || {
+        let rows =
+            || all.iter().flat_map(|it| (it.first..).zip(it.values).map(|row| (it.item, row)));
+        params![
+            Vec::from_iter(rows().map(|(item, _)| item)),
+            Vec::from_iter(rows().map(|(_, (number, _))| number as i32)),
+            Vec::from_iter(rows().map(|(_, (_, value))| &**value)),
+        ]
+    });
+}
+
 /// The parameters that every statement which writes queue rows begins with, and then `more`.
 fn queue_params<'a>(rows: &[&'a QueueRow], more: Vec<Param<'a>>) -> Vec<Param<'a>> {
     let mut all = params![
@@ -103,7 +125,7 @@ fn queue<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
             column(items, |(row, _)| row.is_notice),
             column(items, |(row, _)| &*row.stage),
             // The job's row has the request.
-            column(items, |(row, input)| row.parent.map(|_| input)),
+            column(items, |(row, input)| row.parent.map(|_| &**input)),
         ];
         queue_params(&column(items, |(row, _)| row), more)
     });

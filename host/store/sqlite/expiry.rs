@@ -13,7 +13,8 @@ use crate::store::PLUGIN_KEPT_FOR;
 pub fn expire_artifacts(db: &Connection, limit: u32) -> Result<Vec<ItemId>> {
     let mut items = db.all(
         "UPDATE artifacts SET output = NULL WHERE rowid IN
-            (SELECT rowid FROM artifacts WHERE output IS NOT NULL AND expires_at <= ? LIMIT ?)
+            (SELECT rowid FROM artifacts WHERE output IS NOT NULL AND expires_at <= ?
+                AND item >> 24 NOT IN (SELECT seq FROM erased) LIMIT ?)
          RETURNING (SELECT id FROM jobs WHERE seq = item >> 24), item",
         (wall_clock(), limit),
         |row| Ok(ItemId { job: row.get(0)?, number: item_number(row.get(1)?) }),

@@ -48,6 +48,10 @@ fn export(db: &Connection, now: i64, rows: &mpsc::Sender<Row>) -> Result<()> {
     send(QUEUE, &|row| item(db, row, now))?;
     send(ITEMS, &|row| item(db, row, now))?;
     send(ARTIFACTS, &artifact)?;
+    send("SELECT item, number, value FROM stash CROSS JOIN jobs ON seq = item >> 24", &|row| {
+        let (item, number, value) = row.try_into()?;
+        Ok(Row::Stashed { item, number, value })
+    })?;
     send("SELECT name, paused, succeeded, failed FROM stages", &|row| {
         let (name, paused, succeeded, failed) = row.try_into()?;
         Ok(Row::Stage { name, paused, succeeded, failed })

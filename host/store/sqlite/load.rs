@@ -196,7 +196,7 @@ fn past(db: &Connection, seq: i64, wall: i64) -> Result<Past> {
 
 pub fn payloads(db: &Connection, keys: &[i64]) -> Result<BTreeMap<i64, Payload>> {
     let (mut payloads, mut requests) = (BTreeMap::new(), BTreeMap::<i64, Arc<str>>::new());
-    let sql = "SELECT id, input, history, checkpoint_digest IS NOT NULL
+    let sql = "SELECT id, input, history, checkpoint_digest IS NOT NULL, parent
         FROM queue CROSS JOIN jobs ON seq = key >> 24 WHERE key = ?";
     for &key in keys {
         let mut content = |row: &Row<'_>| {
@@ -207,6 +207,11 @@ pub fn payloads(db: &Connection, keys: &[i64]) -> Result<BTreeMap<i64, Payload>>
                 None => db.first::<(_,)>(REQUEST, [item_key(seq, 0)])?.context("no request")?.0,
             };
             requests.insert(seq, request.clone());
+            let stashed = stash::named_by(&input).zip(parent(row, 4)?).map(|(number, parent)| {
+                let sql = "SELECT value FROM stash WHERE item = ? AND number = ?";
+                db.first(sql, (item_key(seq, parent), number))
+            });
+            let input = stashed.transpose()?.flatten().map_or(input, |(value,)| value);
             anyhow::Ok(Content {
                 request,
                 input: Some(input),

@@ -6,12 +6,16 @@ mod expiry;
 mod export;
 mod list;
 mod load;
+mod purge;
 mod readers;
+mod reserve;
 mod rows;
 mod schema;
+mod soundness;
 #[cfg(test)]
 mod steps;
 mod views;
+mod wal;
 mod write;
 mod writer;
 
@@ -32,7 +36,7 @@ use super::*;
 use crate::engine::{self, Loaded, Needs, Recovery};
 use readers::Readers;
 use rows::{Sql, SteadyClock, wall_clock};
-use writer::{Unavailable, Writer};
+use writer::{Unavailable, Upkeep, Writer};
 
 /// In `data_dir`.
 pub const FILE_NAME: &str = "drainline.db";
@@ -45,6 +49,7 @@ pub struct Sqlite {
     last_seq: Arc<AtomicI64>,
     writer: Writer,
     readers: Readers,
+    watch: soundness::Watch,
     host: Mutex<Option<HostInfo>>,
 }
 
@@ -52,12 +57,25 @@ impl Sqlite {
     pub async fn open(path: &Path, link: Link) -> Result<Self> {
         let owned = path.to_owned();
         let opened = tokio::task::spawn_blocking(move || Self::connect(&owned, &link)).await?;
-        opened.with_context(|| format!("cannot open the database {}", path.display()))
+        let store =
+            opened.with_context(|| format!("cannot open the database {}", path.display()))?;
+        if path.metadata().is_ok_and(|file| file.len() <= soundness::CHECKED_AT_START) {
+            let (readers, watch) = (store.readers.clone(), store.watch.clone());
+            tokio::spawn(async move { readers.read(move |db| watch.check_pages(db)).await });
+        }
+        Ok(store)
     }
 
     fn connect(path: &Path, link: &Link) -> Result<Self> {
-        let (db, identity) = schema::connect_writer(path)?;
-        let sql = "SELECT clock, (SELECT coalesce(max(seq), 0) FROM jobs) FROM deployment";
+        soundness::refuse_if_emptied(path)?;
+        let mut reserve = reserve::Reserve::open(path.parent().unwrap_or(path));
+        let opened = schema::connect_writer(path);
+        reserve.refill();
+        let (db, identity) = opened?;
+        let watch = soundness::Watch::new(path, link.danger.clone())?;
+        let upkeep = Upkeep { wal: wal::Wal::new(path.into()), reserve, watch: watch.clone() };
+        let sql = "SELECT clock, max((SELECT coalesce(max(seq), 0) FROM jobs),
+            (SELECT coalesce(max(seq), 0) FROM erased)) FROM deployment";
         let (clock, last_seq) = db.first(sql, ())?.context("the deployment row is missing")?;
         let holders =
             "SELECT DISTINCT host FROM queue INDEXED BY queue_held WHERE host IS NOT NULL";
@@ -69,8 +87,9 @@ impl Sqlite {
             host_id: Uuid::new_v4(),
             clock: SteadyClock::start(clock),
             last_seq: Arc::new(AtomicI64::new(last_seq)),
-            writer: Writer::start(db, link.fatal.clone())?,
-            readers: Readers::new(path),
+            writer: Writer::start(db, upkeep, link.fatal.clone())?,
+            readers: Readers::new(path, watch.clone()),
+            watch,
             host: Mutex::default(),
         })
     }
@@ -106,18 +125,23 @@ impl Store for Sqlite {
     }
 
     async fn ping(&self) -> Result<()> {
-        self.writer.write(|_| Ok(())).await
+        let watch = self.watch.clone();
+        let look = move |db: &Connection| {
+            watch.look_at_file();
+            schema::identity(db).map(drop)
+        };
+        self.writer.write(look).await
     }
 
     async fn close(&self, report: Option<ShutdownReport>) -> Result<()> {
         if let Some(report) = report {
             let report = serde_json::to_string(&report)?;
             let last_write = move |db: &Connection| {
-                db.run("INSERT INTO shutdowns (report) VALUES (?)", [report])?;
+                db.run("INSERT INTO shutdowns (report) VALUES (?)", [&report])?;
                 let older = "DELETE FROM shutdowns WHERE seq <= last_insert_rowid() - ?";
                 db.run(older, [KEPT_SHUTDOWNS])
             };
-            self.writer.write(last_write).await?;
+            self.writer.write_urgently(last_write).await?;
         }
         self.readers.close();
         self.writer.close().await
@@ -125,21 +149,35 @@ impl Store for Sqlite {
 
     async fn commit(&self, batch: Arc<Batch>) -> Result<Outcome, CommitError> {
         let (clock, last_seq) = (self.clock, self.last_seq.clone());
-        let work =
-            move |db: &Connection| commit(db, &batch, clock.now().max(batch.not_before), &last_seq);
-        self.writer.write(work).await.map_err(|error| match error.is::<Unavailable>() {
+        let (is_urgent, watch) = (batch.is_urgent(), self.watch.clone());
+        let work = move |db: &Connection| {
+            // Each stage looks for old items once a second.
+            if batch.wants.iter().any(|want| want.expire) {
+                watch.look_at_file();
+            }
+            commit(db, &batch, clock.now().max(batch.not_before), &last_seq)
+        };
+        let outcome = match is_urgent {
+            true => self.writer.write_urgently(work).await,
+            false => self.writer.write(work).await,
+        };
+        outcome.map_err(|error| match error.is::<Unavailable>() {
             true => CommitError::Outage(error.to_string()),
             false => CommitError::Refused(error.to_string()),
         })
+    }
+
+    async fn purge(&self) -> Result<bool> {
+        self.writer.write_urgently(purge::purge).await
     }
 
     async fn scrub(&self) -> Result<()> {
         self.writer.scrub().await
     }
 
-    async fn job(&self, id: JobId, span: Span) -> Result<Option<Job>> {
+    async fn job(&self, id: JobId, span: Span, most: usize) -> Result<Option<Job>> {
         let clock = self.clock;
-        self.readers.read(move |db| views::job(db, id, span, clock.now())).await
+        self.readers.read(move |db| views::job(db, id, span, most, clock.now())).await
     }
 
     async fn revision(&self, id: JobId) -> Result<Option<Revision>> {
@@ -181,7 +219,7 @@ impl Store for Sqlite {
     }
 
     async fn expire_artifacts(&self, limit: u32) -> Result<Vec<ItemId>> {
-        self.writer.write(move |db| expiry::expire_artifacts(db, limit)).await
+        self.writer.write_urgently(move |db| expiry::expire_artifacts(db, limit)).await
     }
 
     async fn expired_jobs(&self, ttl: Duration, limit: u32) -> Result<Vec<(JobId, u32)>> {
@@ -190,7 +228,7 @@ impl Store for Sqlite {
 
     async fn expire_plugins(&self) -> Result<()> {
         let now = self.clock.now();
-        self.writer.write(move |db| expiry::expire_plugins(db, now)).await
+        self.writer.write_urgently(move |db| expiry::expire_plugins(db, now)).await
     }
 
     async fn stats(&self) -> Result<Stats> {

@@ -9,19 +9,22 @@ use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
 use super::schema;
+use super::soundness::Watch;
 
 const CONNECTIONS: usize = 4;
 
+#[derive(Clone)]
 pub struct Readers {
+    watch: Watch,
     path: Arc<PathBuf>,
     idle: Arc<Mutex<Vec<Connection>>>,
     turns: Arc<Semaphore>,
 }
 
 impl Readers {
-    pub fn new(path: &Path) -> Self {
+    pub fn new(path: &Path, watch: Watch) -> Self {
         let turns = Arc::new(Semaphore::new(CONNECTIONS));
-        Self { path: Arc::new(path.to_owned()), idle: Arc::default(), turns }
+        Self { watch, path: Arc::new(path.to_owned()), idle: Arc::default(), turns }
     }
 
     /// Runs `work` on one snapshot.
@@ -39,10 +42,10 @@ impl Readers {
             drop(turn);
             result
         };
-        tokio::task::spawn_blocking(task).await?
+        self.watch.note(tokio::task::spawn_blocking(task).await?)
     }
 
-    /// The last connection to close folds the log into the database file.
+    /// So that the writer is the last connection to close, which folds the log in.
     pub fn close(&self) {
         self.turns.close();
         self.idle.lock().clear();

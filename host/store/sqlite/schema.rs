@@ -10,7 +10,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use crate::store::Identity;
 
 /// `user_version` counts how many of these have been applied.
-const MIGRATIONS: &[&str] =
+pub const MIGRATIONS: &[&str] =
     &[include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];
 /// How long another process may hold the lock before requests are refused.
 pub const BUSY_TIMEOUT: Duration = Duration::from_millis(500);
@@ -28,13 +28,7 @@ pub fn connect(path: &Path) -> Result<Connection> {
 
 pub fn connect_writer(path: &Path) -> Result<(Connection, Identity)> {
     let mut db = connect(path)?;
-    let version: usize = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if version > MIGRATIONS.len() {
-        bail!(
-            "its schema is version {version}, and this drainline knows only up to {}: upgrade drainline",
-            MIGRATIONS.len()
-        );
-    }
+    let version = version(&db)?;
     // The cache is small because most commits end with a scan of it.
     db.execute_batch(
         "PRAGMA journal_mode = WAL;
@@ -43,7 +37,7 @@ pub fn connect_writer(path: &Path) -> Result<(Connection, Identity)> {
          PRAGMA secure_delete = ON;
          PRAGMA temp_store = MEMORY;
          PRAGMA cache_size = -2048;
-         PRAGMA wal_autocheckpoint = 4000;
+         PRAGMA wal_autocheckpoint = 0;
          PRAGMA journal_size_limit = 33554432;",
     )?;
     if version < MIGRATIONS.len() {
@@ -58,8 +52,24 @@ pub fn connect_writer(path: &Path) -> Result<(Connection, Identity)> {
         tx.pragma_update(None, "user_version", MIGRATIONS.len())?;
         tx.commit()?;
     }
-    let identity = db.query_row("SELECT id, link_key FROM deployment", (), |row| {
-        Ok(Identity { id: row.get(0)?, key: row.get(1)? })
-    })?;
+    let identity = identity(&db)?;
     Ok((db, identity))
+}
+
+/// Refuses one that is newer than this program.
+pub fn version(db: &Connection) -> Result<usize> {
+    let version: usize = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version > MIGRATIONS.len() {
+        bail!(
+            "its schema is version {version}, and this drainline knows only up to {}: upgrade drainline",
+            MIGRATIONS.len()
+        );
+    }
+    Ok(version)
+}
+
+pub fn identity(db: &Connection) -> Result<Identity> {
+    Ok(db.query_row("SELECT id, link_key FROM deployment", (), |row| {
+        Ok(Identity { id: row.get(0)?, key: row.get(1)? })
+    })?)
 }

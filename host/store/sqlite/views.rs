@@ -11,38 +11,47 @@ use crate::store::{
     ItemReader, Job, JobCounts, Revision, Span, StageStats, Stats, StoredItem, readable,
 };
 
-pub fn job(db: &Connection, id: JobId, span: Span, now: i64) -> Result<Option<Job>> {
+pub fn job(db: &Connection, id: JobId, span: Span, most: usize, now: i64) -> Result<Option<Job>> {
     let read = |row: &Row<'_>| {
-        let seq = row.get(0)?;
-        let files = (span == Span::Whole).then(|| artifacts::between(db, id, item_range(seq)));
-        Ok(items(db, (seq, id), span, now)?.into_job(Job {
+        let (seq, mut reader) = (row.get(0)?, ItemReader::new(id, span, most));
+        let (request, has_files) = (load::request(db, seq)?, row.get(6)? && span == Span::Whole);
+        let sql = "SELECT count(*), coalesce(sum(octet_length(output)), 0) FROM artifacts
+            WHERE item BETWEEN ? AND ? AND +output IS NOT NULL";
+        let sizes = if has_files { db.first(sql, item_range(seq))? } else { None };
+        let fits = reader.weigh_head(request.len(), sizes.unwrap_or_default());
+        let files = (fits && has_files).then(|| artifacts::between(db, id, item_range(seq)));
+        items(db, seq, span, now, &mut reader)?;
+        reader.into_job(Job {
             id,
             pipeline: row.get(1)?,
             state: state_of(row.get(2)?),
             owner: row.get(3)?,
-            request: load::request(db, seq)?.to_string(),
+            request: request.to_string(),
             created_at: timestamp(row, 4)?.unwrap_or_default(),
             finished_at: timestamp(row, 5)?,
             items: Vec::new(),
             more_items: false,
             artifacts: readable(id, files.transpose()?.unwrap_or_default()),
-        }))
+        })
     };
-    let sql = "SELECT seq, pipeline, state, owner, created_at, finished_at FROM jobs WHERE id = ?";
+    let sql = "SELECT seq, pipeline, state, owner, created_at, finished_at, has_artifacts
+        FROM jobs WHERE id = ?";
     Ok(db.all(sql, [id], read)?.pop())
 }
 
-fn items(db: &Connection, (seq, id): (i64, JobId), span: Span, now: i64) -> Result<ItemReader> {
+fn items(db: &Connection, seq: i64, span: Span, now: i64, reader: &mut ItemReader) -> Result<()> {
     let mut statement = db.prepare_cached(
-        "SELECT key, parent, stage, state, is_notice, crashes, digest, NULL, history, octet_length(emitted)
+        "SELECT key, parent, stage, state, is_notice, crashes, digest, NULL, history,
+            coalesce(octet_length(emitted),
+                (SELECT sum(octet_length(value) + 1) + 1 FROM stash WHERE item = key AND state = 3)), 0
          FROM items WHERE key BETWEEN ?1 AND ?2
          UNION ALL
-         SELECT key, parent, stage, started * 2, is_notice, crashes, digest, due_at - ?3, history, NULL
+         SELECT key, parent, stage, started * 2, is_notice, crashes, digest, due_at - ?3, history,
+            NULL, suspect
          FROM queue WHERE key BETWEEN ?1 AND ?2
          ORDER BY key",
     )?;
     let mut rows = statement.query((item_key(seq, span.bounds().0), item_range(seq).1, now))?;
-    let mut reader = ItemReader::new(id, span);
     while !reader.is_full()
         && let Some(row) = rows.next()?
     {
@@ -54,19 +63,31 @@ fn items(db: &Connection, (seq, id): (i64, JobId), span: Span, now: i64) -> Resu
             state: state_of(row.get(3)?),
             is_notice: row.get(4)?,
             crashes: count(row, 5)?,
+            suspect: row.get(10)?,
             digest: text(row, 6)?.map(String::from),
             due_in: row.get(7)?,
             history: &history,
         };
-        reader.push(item, row.get(9)?, || {
-            let read = |row: &Row<'_>| Ok(text(row, 0)?.unwrap_or_default().into_owned());
-            Ok(db
-                .all("SELECT emitted FROM items WHERE key = ?", [key], read)?
-                .pop()
-                .unwrap_or_default())
-        })?;
+        let size = row.get(9)?;
+        reader.push(item, size, || emitted(db, key, size.unwrap_or(0)))?;
     }
-    Ok(reader)
+    Ok(())
+}
+
+/// As a JSON array.
+fn emitted(db: &Connection, key: i64, size: usize) -> Result<String> {
+    let sql = "SELECT emitted FROM items WHERE key = ?";
+    if let Some(Some(array)) = db.all(sql, [key], |row| Ok(text(row, 0)?.map(String::from)))?.pop()
+    {
+        return Ok(array);
+    }
+    let mut array = String::with_capacity(size);
+    db.all("SELECT value FROM stash WHERE item = ? ORDER BY number", [key], |row| {
+        array.push(if array.is_empty() { '[' } else { ',' });
+        array += &text(row, 0)?.unwrap_or_default();
+        Ok(())
+    })?;
+    Ok(array + "]")
 }
 
 pub fn revision(db: &Connection, id: JobId) -> Result<Option<Revision>> {

@@ -22,11 +22,12 @@ pub fn write(db: &Connection, changes: &Changes<'_>, (now, wall): (i64, i64)) ->
     for key in &changes.dropped_checkpoints {
         checkpoints::erase(db, *key)?;
     }
+    stash(db, changes)?;
     queue(db, changes)?;
     ends(db, changes)?;
     artifacts(db, changes)?;
     blocks(db, changes)?;
-    erase(db, &changes.erased_jobs)?;
+    erase(db, changes)?;
     counts(db, changes, now)
 }
 
@@ -56,6 +57,17 @@ fn jobs(db: &Connection, changes: &Changes<'_>, wall: i64) -> Result<()> {
     for (JobRow { seq, id, .. }, job) in &changes.new_jobs {
         let NewJob { pipeline, owner, idempotency_key, unique_value, .. } = job;
         insert.execute((seq, id, pipeline, owner, idempotency_key, unique_value, wall))?;
+    }
+    Ok(())
+}
+
+fn stash(db: &Connection, changes: &Changes<'_>) -> Result<()> {
+    for Stashed { item, first, values } in &changes.stashed {
+        db.run("DELETE FROM stash WHERE item = ? AND number >= ?", (item, first))?;
+        let mut insert = db.prepare_cached("INSERT INTO stash VALUES (?, ?, ?)")?;
+        for (number, value) in (*first..).zip(*values) {
+            insert.execute((item, number, value))?;
+        }
     }
     Ok(())
 }
@@ -177,10 +189,13 @@ fn blocks(db: &Connection, changes: &Changes<'_>) -> Result<()> {
     Ok(())
 }
 
-fn erase(db: &Connection, jobs: &[JobRow]) -> Result<()> {
+fn erase(db: &Connection, changes: &Changes<'_>) -> Result<()> {
+    for key in &changes.erased_items {
+        db.run("DELETE FROM queue WHERE key = ?", [key])?;
+    }
+    let jobs = &changes.erased_jobs;
     for job in jobs {
-        db.run("DELETE FROM artifacts WHERE item BETWEEN ? AND ?", item_range(job.seq))?;
-        db.run("DELETE FROM items WHERE key BETWEEN ? AND ?", item_range(job.seq))?;
+        db.run("INSERT INTO erased VALUES (?)", [job.seq])?;
         db.run("DELETE FROM jobs WHERE seq = ?", [job.seq])?;
     }
     for block in BTreeSet::from_iter(jobs.iter().map(|job| job.seq >> BLOCK_BITS)) {

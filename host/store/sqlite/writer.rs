@@ -8,8 +8,9 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use tokio::sync::{Mutex, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::rows::Sql;
-use super::schema::BUSY_TIMEOUT;
+use super::reserve::Reserve;
+use super::soundness::Watch;
+use super::wal::Wal;
 
 const SCRUB_AGAIN_AFTER: Duration = Duration::from_millis(20);
 const CLOSED: &str = "the database is closed";
@@ -19,8 +20,16 @@ enum Message {
     Close(oneshot::Sender<()>),
 }
 
+/// What the thread looks after besides its writes.
+pub struct Upkeep {
+    pub wal: Wal,
+    pub reserve: Reserve,
+    pub watch: Watch,
+}
+
 struct Thread {
     db: Connection,
+    upkeep: Upkeep,
     /// When a write last gave up on another process's lock.
     locked_at: Option<Instant>,
 }
@@ -43,11 +52,11 @@ impl std::fmt::Display for Unavailable {
 
 impl Writer {
     /// A panic on the thread cancels `fatal`.
-    pub fn start(db: Connection, fatal: CancellationToken) -> Result<Self> {
+    pub fn start(db: Connection, upkeep: Upkeep, fatal: CancellationToken) -> Result<Self> {
         let (messages, receiver) = mpsc::channel();
         std::thread::Builder::new().name("store".into()).spawn(move || {
             let unless_panicked = fatal.drop_guard();
-            Thread { db, locked_at: None }.run(receiver);
+            Thread { db, upkeep, locked_at: None }.run(receiver);
             unless_panicked.disarm();
         })?;
         Ok(Self { messages, scrubbing: Mutex::default() })
@@ -62,11 +71,21 @@ impl Writer {
         self.ask(move |thread| thread.transact(asked_at, work)).await?
     }
 
+    /// Like `write`, for one that a full disk must not stop.
+    pub async fn write_urgently<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let asked_at = Instant::now();
+        self.ask(move |thread| thread.with_reserve(|thread| thread.transact(asked_at, &work)))
+            .await?
+    }
+
     /// Empties the log, in which erased rows live on. That works only while no reader uses the
     /// log, and the writer must not wait for one, so it is tried until it does.
     pub async fn scrub(&self) -> Result<()> {
         let _turn = self.scrubbing.lock().await;
-        while !self.ask(Thread::truncate_log).await?? {
+        while !self.ask(|thread| thread.with_reserve(Thread::empty_log)).await?? {
             tokio::time::sleep(SCRUB_AGAIN_AFTER).await;
         }
         Ok(())
@@ -94,14 +113,38 @@ impl Thread {
     fn run(mut self, messages: mpsc::Receiver<Message>) {
         for message in messages {
             match message {
-                Message::Work(work) => work(&mut self),
+                Message::Work(work) => {
+                    work(&mut self);
+                    self.tend();
+                }
                 Message::Close(done) => {
+                    let _ = self.upkeep.wal.prepare_close(&self.db);
                     drop(self.db);
                     let _ = done.send(());
                     return;
                 }
             }
         }
+    }
+
+    /// After the answer has gone. What fails here is tried again after the next write.
+    fn tend(&mut self) {
+        let Upkeep { wal, reserve, watch } = &mut self.upkeep;
+        let _ = watch.note(wal.tend(&self.db));
+        reserve.tend();
+    }
+
+    fn with_reserve<T>(&mut self, work: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        match work(self) {
+            Err(error) if self.upkeep.reserve.would_mend(&error) => {}
+            other => return other,
+        }
+        self.upkeep.reserve.release();
+        let result = work(self);
+        // That gives the log's own room back to the reserve.
+        let _ = self.empty_log();
+        self.upkeep.reserve.refill();
+        result
     }
 
     fn transact<T>(
@@ -119,32 +162,34 @@ impl Thread {
                 self.locked_at = Some(Instant::now());
                 return Err(locked());
             }
-            tx => tx?,
+            tx => tx,
         };
-        let result = work(&tx)?;
-        tx.commit()?;
-        Ok(result)
+        let commit = || {
+            let tx = tx?;
+            let result = work(&tx)?;
+            tx.commit()?;
+            Ok(result)
+        };
+        self.upkeep.watch.note(commit())
     }
 
     /// False if a reader is in the way.
-    fn truncate_log(&mut self) -> Result<bool> {
-        self.db.busy_timeout(Duration::ZERO)?;
-        let row = self.db.first::<(bool, i64, i64)>("PRAGMA wal_checkpoint(TRUNCATE)", ());
-        self.db.busy_timeout(BUSY_TIMEOUT)?;
-        Ok(row?.is_some_and(|(busy, ..)| !busy))
+    fn empty_log(&mut self) -> Result<bool> {
+        self.upkeep.watch.note(self.upkeep.wal.empty(&self.db))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::store::Link;
+    use crate::store::sqlite::Sqlite;
 
     #[tokio::test]
     async fn a_panic_on_the_thread_is_fatal_and_a_close_is_not() {
         for panics in [false, true] {
-            let fatal = CancellationToken::new();
-            let writer =
-                Writer::start(Connection::open_in_memory().unwrap(), fatal.clone()).unwrap();
+            let (folder, link) = (tempfile::tempdir().unwrap(), Link::default());
+            let fatal = link.fatal.clone();
+            let writer = Sqlite::open(&folder.path().join("db"), link).await.unwrap().writer;
             if panics {
                 assert!(writer.write::<()>(|_| panic!("on purpose")).await.is_err());
                 fatal.cancelled().await;

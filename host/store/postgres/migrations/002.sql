@@ -56,3 +56,16 @@ INSERT INTO clock VALUES (0, now_ms());
 
 CREATE FUNCTION steady_ms() RETURNS bigint LANGUAGE sql STABLE
     AS $$ SELECT greatest(reached, now_ms() + ahead) FROM clock $$;
+
+-- An item's bulky emitted values. Its `emitted` is then null, and a child's `input` is '@NUMBER'.
+CREATE TABLE stash (
+    item bigint NOT NULL,
+    number integer NOT NULL,
+    value text NOT NULL,
+    PRIMARY KEY (item, number)
+);
+
+-- Jobs that are gone from `jobs` and `queue`, and whose other rows are still to be removed.
+CREATE TABLE erased (
+    seq bigint PRIMARY KEY
+);

@@ -11,5 +11,5 @@ SELECT '', 0, count(*) FILTER (WHERE state = 'queued'), count(*) FILTER (WHERE s
 FROM jobs;
 
 SELECT setval(pg_get_serial_sequence('jobs', 'seq'), max(seq)) FROM jobs;
-ANALYZE jobs, queue, items, artifacts;
+ANALYZE jobs, queue, items, artifacts, stash;
 UPDATE identity SET importing = false;

@@ -1,9 +1,7 @@
--- Erases the jobs $1, none of which has an item in the queue.
-WITH erased AS (
-    DELETE FROM jobs WHERE seq = ANY ($1) RETURNING seq, items
-), ids AS MATERIALIZED (
-    SELECT item_id(seq, number) AS id FROM erased, generate_series(0, items - 1) AS number
-), erased_items AS (
-    DELETE FROM items WHERE id = ANY (ARRAY(SELECT id FROM ids))
+-- Erases the jobs $1, and their items $2, which are all that they have in the queue.
+WITH unfinished AS (
+    DELETE FROM queue WHERE id = ANY ($2)
+), gone AS (
+    DELETE FROM jobs WHERE seq = ANY ($1) RETURNING seq
 )
-DELETE FROM artifacts WHERE item = ANY (ARRAY(SELECT id FROM ids))
+INSERT INTO erased SELECT seq FROM gone

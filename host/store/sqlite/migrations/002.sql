@@ -55,3 +55,16 @@ WITH RECURSIVE earlier (block) AS (
 )
 INSERT INTO blocks
 SELECT name, block FROM (SELECT name FROM stages UNION SELECT ''), earlier WHERE block IS NOT NULL;
+
+-- An item's bulky emitted values. Its `emitted` is then NULL, and a child's `input` is '@NUMBER'.
+CREATE TABLE stash (
+    item   INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    value  TEXT NOT NULL,
+    PRIMARY KEY (item, number)
+) STRICT;
+
+-- Jobs that are gone from `jobs` and `queue`, and whose other rows are still to be removed.
+CREATE TABLE erased (
+    seq INTEGER PRIMARY KEY
+) STRICT;

@@ -1,0 +1,49 @@
+//! What is wrong with a host: the one source for `/readyz`, the stats, and the refusal of jobs.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::Host;
+use crate::alarm::Trouble;
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// A healthy store takes milliseconds.
+pub(super) const HUNG_AFTER: Duration = Duration::from_secs(5);
+
+/// Those that would put a new job at risk, or leave it stuck.
+pub(super) fn against_jobs(host: &Host) -> impl Iterator<Item = Trouble> {
+    [host.link.danger.trouble(), host.hung.trouble(), host.artifacts.trouble()]
+        .into_iter()
+        .flatten()
+}
+
+pub(super) fn all(host: &Host) -> impl Iterator<Item = Trouble> {
+    against_jobs(host).chain(host.link.outage.trouble())
+}
+
+/// It never returns.
+pub async fn watch_health(host: &Host) {
+    tokio::join!(watch_space(host), watch_commits(host));
+}
+
+async fn watch_space(host: &Host) {
+    loop {
+        sleep(LOOK_EVERY).await;
+        let (space, minimum) = (host.artifacts.space().clone(), host.config().min_free_space);
+        let _ = tokio::task::spawn_blocking(move || space.measure(minimum)).await;
+    }
+}
+
+async fn watch_commits(host: &Host) {
+    loop {
+        sleep(LOOK_EVERY).await;
+        match host.committer.with(|it, now| it.committing_since().map(|since| now - since)) {
+            Some(waited) if waited >= HUNG_AFTER => host.hung.raise(
+                "a commit hangs",
+                format!("the store has not answered for {} s", waited.as_secs()),
+            ),
+            _ => host.hung.clear("no commit hangs any longer"),
+        }
+    }
+}

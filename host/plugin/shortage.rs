@@ -1,0 +1,112 @@
+//! What the host itself can run short of while it runs calls. None of that is an item's fault, so
+//! the item waits, and spends no attempt.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytesize::ByteSize;
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+use wasmtime::PoolConcurrencyLimitError;
+
+use super::{GuestExit, Live};
+use crate::budget::{Budget, Loan};
+
+/// Address space that guests leave to the host, which cannot survive a failed allocation.
+const HEADROOM: u64 = 256 << 20;
+
+pub fn short_of(what: impl std::fmt::Display) -> GuestExit {
+    GuestExit::Unavailable(format!("the host is short of {what}"))
+}
+
+/// The shortage behind an error of Wasmtime's, if there is one.
+pub fn behind(error: &wasmtime::Error) -> Option<GuestExit> {
+    if error.is::<PoolConcurrencyLimitError>() {
+        return Some(GuestExit::Unavailable(
+            "every plugin instance is in use; a restart sizes the pool to the config".into(),
+        ));
+    }
+    let errno = error.chain().find_map(|cause| {
+        cause
+            .downcast_ref::<Errno>()
+            .copied()
+            .or_else(|| Errno::from_io_error(cause.downcast_ref()?))
+    });
+    match errno {
+        Some(Errno::MFILE | Errno::NFILE) => {
+            Some(short_of(format_args!("file descriptors: {error:#}")))
+        }
+        _ if errno == Some(Errno::NOMEM) || error.is::<wasmtime::OutOfMemory>() => {
+            Some(short_of(format_args!("memory: {error:#}")))
+        }
+        _ => None,
+    }
+}
+
+/// Under `ulimit -v`, whether a guest may map this much more.
+pub fn check_address_space(bytes: u64) -> Result<(), GuestExit> {
+    static LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| getrlimit(Resource::As).current);
+    let mapped = || {
+        let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
+        Some(sizes.split(' ').next()?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
+    };
+    match *LIMIT {
+        Some(limit) if mapped().is_some_and(|mapped| mapped + bytes + HEADROOM > limit) => Err(
+            short_of(format_args!("memory: its address space is limited to {}", ByteSize(limit))),
+        ),
+        _ => Ok(()),
+    }
+}
+
+/// The file descriptors that all calls share.
+pub struct Descriptors {
+    /// A call waits for its usual few before it starts, and asks for further ones as it goes.
+    usual: Budget,
+    further: Budget,
+    has_warned: AtomicBool,
+}
+
+/// Those that one call may use for one purpose.
+pub struct Allowance {
+    count: usize,
+    further: Budget,
+    loans: Vec<Loan>,
+}
+
+impl Descriptors {
+    pub fn new(count: usize) -> Self {
+        let (usual, further) = (Budget::new(count - count / 4), Budget::new(count / 4));
+        Self { usual, further, has_warned: AtomicBool::new(false) }
+    }
+
+    /// The wait is not on the call's clock.
+    pub async fn admit(&self, count: usize, live: &Live) -> Loan {
+        if count == 0 {
+            return Loan::default();
+        } else if let Some(loan) = self.usual.try_borrow(count) {
+            return loan;
+        } else if !self.has_warned.swap(true, Relaxed) {
+            tracing::warn!(
+                "the host is short of file descriptors for its stages' concurrency, so calls take \
+                 turns: raise the limit on open files"
+            );
+        }
+        live.storage_wait.wait(self.usual.borrow(count)).await
+    }
+
+    /// `count` is among those that the call was admitted with.
+    pub fn allowance(&self, count: usize) -> Allowance {
+        Allowance { count, further: self.further.clone(), loans: Vec::new() }
+    }
+}
+
+impl Allowance {
+    pub fn cover(&mut self, count: usize) -> Result<(), GuestExit> {
+        if count > self.count {
+            let short = || short_of("file descriptors: raise the limit on open files");
+            self.loans.push(self.further.try_borrow(count - self.count).ok_or_else(short)?);
+            self.count = count;
+        }
+        Ok(())
+    }
+}
