@@ -1,16 +1,29 @@
 //! `drainline check`
 
 use std::io::{Write, stdout};
-use std::path::Path;
 
 use anyhow::Result;
 
+use super::{ConfigFile, check_store};
 use crate::config::{self, Graph};
 use crate::pipeline::Setup;
 use crate::plugin::{Library, Runtime};
 
-pub async fn run(path: &Path) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    file: ConfigFile,
+    /// Verify the store instead: its integrity, its counters and every stored file. The host may be running.
+    #[arg(long)]
+    store: bool,
+}
+
+pub async fn run(args: &Args) -> Result<()> {
+    let path = &args.file.config;
     let config = config::load(path)?;
+    if args.store {
+        return check_store::run(&config).await;
+    }
     crate::store::check(&config)?;
     // With no cache and no last good copies, this judges the files as they are and writes nothing.
     let plugins = Library::new(Runtime::new(None, 1)?, config.plugins_dir.clone(), None);

@@ -1,6 +1,8 @@
 //! The command line: a file or folder for each command, beside what they share.
 
+mod backup;
 mod check;
+mod check_store;
 mod checksum;
 mod client;
 mod demo;
@@ -51,12 +53,16 @@ enum Command {
     Init(init::Args),
     /// Run the host until SIGTERM or SIGINT. A second signal means "save now"; SIGHUP reloads.
     Serve(serve::Args),
-    /// Validate the config, its plugins and their grants, without serving.
-    Check(ConfigFile),
+    /// Validate the config, its plugins and their grants, without serving; or with --store, the data.
+    Check(check::Args),
     /// Start a plugin's project, inspect a built component, or run one item with no server.
     Plugin(plugin::Args),
     /// Submit, list, show, retry, cancel or delete jobs on a running host.
     Jobs(jobs::Args),
+    /// Copy a SQLite deployment's jobs and files into one file. The host may be running.
+    Backup(backup::Args),
+    /// Fill an empty data folder from a backup.
+    Restore(backup::Args),
     /// Copy a stopped SQLite deployment, with its files and links, to PostgreSQL.
     Migrate(migrate::Args),
     /// Print the completion script for a shell.
@@ -103,7 +109,9 @@ fn execute(command: Command) -> Result<()> {
             Command::Jobs(args) => jobs::run(args).await,
             Command::Init(args) => init::run(&args),
             Command::Serve(args) => serve::run(args).await,
-            Command::Check(file) => check::run(&file.config).await,
+            Command::Check(args) => check::run(&args).await,
+            Command::Backup(args) => backup::backup(&args).await,
+            Command::Restore(args) => backup::restore(&args).await,
             Command::Migrate(args) => migrate::run(&args).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -8,6 +8,7 @@ mod jobs;
 mod link;
 mod postgres;
 mod sqlite;
+pub mod survey;
 pub mod transfer;
 
 use std::collections::BTreeSet;
@@ -22,6 +23,7 @@ pub use data_dir::lock_data_dir;
 pub use items::*;
 pub use jobs::*;
 pub use link::Link;
+pub use sqlite::FILE_NAME as SQLITE_FILE;
 
 use crate::config::Config;
 use crate::engine::{ArtifactId, Batch, CommitError, HostId, HostInfo, ItemId, JobId};

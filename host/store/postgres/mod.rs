@@ -15,6 +15,7 @@ mod load;
 mod rows;
 mod schema;
 mod session;
+mod survey;
 mod trip;
 mod trust;
 mod upkeep;
@@ -38,6 +39,7 @@ pub use address::Address;
 pub use import::Target;
 use rows::record;
 use session::Database;
+pub use survey::survey;
 
 /// Besides one each for commits, the lease and wake-ups.
 const CONNECTIONS: usize = 7;

@@ -14,6 +14,7 @@ mod schema;
 mod soundness;
 #[cfg(test)]
 mod steps;
+pub mod survey;
 mod views;
 mod wal;
 mod write;
