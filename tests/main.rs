@@ -20,6 +20,7 @@ mod sandbox;
 mod service;
 mod stages;
 mod stop;
+mod strain;
 mod swap;
 mod torture;
 mod upgrade;

@@ -1,0 +1,49 @@
+//! When the host is short of descriptors or memory, items wait and spend no attempt.
+
+use super::*;
+use crate::support::gates::gated_site;
+
+async fn start_under(limit: &str, site: &Site) -> Host {
+    Host::start(
+        site.command_of(tool("prlimit"), &[limit, env!("CARGO_BIN_EXE_drainline"), "serve"]),
+    )
+    .await
+}
+
+#[tokio::test]
+async fn calls_take_turns_with_the_descriptors_that_the_host_can_spare() {
+    let site = gated_site(&format!("{ONE_STAGE}concurrency = 400\nmax_attempts = 1"));
+    let host = start_under("--nofile=256", &site).await;
+    let steps = json!([gate(), {"do": "read_path", "path": "/gates/open"}, write_bytes(10)]);
+    let ids = submit_many(&host, 400, &work(steps)).await;
+    host.logged("short of file descriptors").await;
+    assert_eq!(host.get("/readyz").await.status, 200);
+    site.write("gates/open", "go");
+    all_succeed(&host, 400).await;
+    let last = host.job(&ids[399]).await;
+    assert_eq!(last["items"][0]["emitted"], json!([{"ok": "go"}]));
+    assert_eq!(host.download(&last["artifacts"][0]).await, pattern(10));
+}
+
+#[tokio::test]
+async fn a_call_that_wants_more_sockets_than_there_are_waits_and_others_go_on() {
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", silent.local_addr().unwrap());
+    let site = Site::new(&format!("{ONE_STAGE}max_attempts = 1\ngrants.http = [{url:?}]"));
+    let host = start_under("--nofile=200", &site).await;
+    let id = host.submit("work", work(json!([{"do": "http", "url": url, "count": 30}]))).await;
+    let job = host.job_when(&id, |job| job["items"][0]["attempts"][1].is_object()).await;
+    assert_contains(&job["items"][0]["attempts"][1]["error"], "short of file descriptors");
+    assert_eq!(job["items"][0]["attempt"], 1);
+    assert_eq!(host.run("work", json!({})).await["state"], "succeeded");
+}
+
+#[tokio::test]
+async fn items_wait_for_address_space() {
+    let site = gated_site(&format!("{ONE_STAGE}concurrency = 64\nmax_attempts = 1"));
+    let host = start_under(&format!("--as={}", 3u64 << 30), &site).await;
+    submit_many(&host, 100, &work(json!([{"do": "allocate", "bytes": 20 * MIB}, gate()]))).await;
+    assert_contains(&host.logged("item could not run").await["error"], "short of memory");
+    site.write("gates/open", "");
+    all_succeed(&host, 100).await;
+}
