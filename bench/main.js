@@ -4,12 +4,14 @@ import { describeMachine } from "./harness/machine.js";
 import { readOptions } from "./harness/options.js";
 import { table } from "./harness/table.js";
 import { cleanUpOnSignals, inFolder } from "./harness/trial.js";
+import { bucket } from "./scenarios/bucket.js";
 import { bulk, manyPages, pages } from "./scenarios/export.js";
 import { hosts } from "./scenarios/hosts.js";
 import { idle } from "./scenarios/idle.js";
 import { latency } from "./scenarios/latency.js";
 import { manyJobs } from "./scenarios/many-jobs.js";
 import { interrupt, spin } from "./scenarios/spinning.js";
+import { strain } from "./scenarios/strain.js";
 import { postgres, sqlite } from "./scenarios/throughput.js";
 
 /** @type {Record<string, import("./harness/options.js").Scenario>} */
@@ -25,6 +27,8 @@ const SCENARIOS = {
   spin,
   "many-jobs": manyJobs,
   "many-pages": manyPages,
+  strain,
+  bucket,
 };
 
 const options = readOptions(Object.keys(SCENARIOS));

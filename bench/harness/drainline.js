@@ -53,8 +53,9 @@ export function deployNoOps(run, folder, { untuned, announce, top = "", more = "
  * @param {Run} run
  * @param {string} folder
  * @param {string} config
+ * @param {Record<string, string>} [env]
  */
-export async function deploy(run, folder, config) {
+export async function deploy(run, folder, config, env) {
   const cache = join(run.folder, "cache");
   for (const path of [cache, join(folder, "plugins"), join(folder, "data")]) {
     mkdirSync(path, { recursive: true, mode: 0o700 });
@@ -64,7 +65,7 @@ export async function deploy(run, folder, config) {
     copyFileSync(join(REPOSITORY, plugin), join(folder, "plugins", basename(plugin)));
   }
   writeFileSync(join(folder, "drainline.toml"), `api_token = "${TOKEN}"\n${config}\n`);
-  await (await Host.start(run, folder)).stop();
+  await (await Host.start(run, folder, env)).stop();
 }
 
 /**
@@ -109,10 +110,11 @@ export class Host {
    * Returns once it is ready.
    * @param {Run} run
    * @param {string} folder
+   * @param {Record<string, string>} [env]
    */
-  static async start(run, folder) {
-    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("DRAINLINE_"));
-    const options = { cwd: folder, env: Object.fromEntries(inherited) };
+  static async start(run, folder, env = {}) {
+    const inherited = Object.entries(process.env).filter(([name]) => !/^(DRAINLINE|AWS)_/.test(name));
+    const options = { cwd: folder, env: { ...Object.fromEntries(inherited), ...env } };
     const program = Program.start(run.binary, ["serve", "--listen", "127.0.0.1:0"], options);
     const { match } = await program.says(/listening.*(http:\/\/127\.0\.0\.1:\d+)/);
     await get(`${match[1]}/readyz`);
@@ -138,6 +140,15 @@ export class Host {
   /** @returns {Promise<Record<"queued" | "running" | "succeeded" | "failed", number>>} */
   async counts() {
     return JSON.parse(await get(`${this.url}/api/v1/stats`)).jobs;
+  }
+
+  /**
+   * @param {string} name
+   * @returns {Promise<Record<"queued" | "running" | "succeeded" | "failed", number>>}
+   */
+  async stage(name) {
+    const { stages } = JSON.parse(await get(`${this.url}/api/v1/stats`));
+    return stages.find((/** @type {{name: string}} */ stage) => stage.name === name);
   }
 
   async busy() {

@@ -45,6 +45,11 @@ export async function post(url) {
   return text(await send("POST", url, 200));
 }
 
+/** @param {string} url */
+export async function remove(url) {
+  return text(await send("DELETE", url, 204));
+}
+
 /**
  * Returns the id of the accepted job.
  * @param {string} url

@@ -30,7 +30,7 @@ Scenarios: ${scenarios.join(" ")} (default: all)
   --rounds N        rounds to take the median of (default: ${OPTIONS.rounds.default})
   --scale X         multiplies the amount of work; 0.02 is a quick check (default: 1)
   --concurrency N   of Drainline's no-op stages (default: ${OPTIONS.concurrency.default})
-  --folder DIR      where the stores and files go, 6 GiB at most (default: ${OPTIONS.folder.default})
+  --folder DIR      where the stores and files go, 12 GiB at most (default: ${OPTIONS.folder.default})
   --no-peers        runs Drainline alone, for profiling`;
 }
 
