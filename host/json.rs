@@ -1,7 +1,6 @@
 //! Users' JSON. It is kept as text, and never passes through a parser that would round a number,
 //! drop a repeated key or give a key a meaning of its own.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
@@ -61,9 +60,9 @@ fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
 #[derive(Debug, PartialEq)]
 pub enum Tree<'a> {
     Leaf(Leaf<'a>),
-    List(Vec<Tree<'a>>),
-    /// Of a repeated key, the last counts.
-    Object(BTreeMap<Vec<u8>, Tree<'a>>),
+    List(Box<[Tree<'a>]>),
+    /// By key, and of a repeated key only the last. A map would take a hundred times the text.
+    Object(Box<[(Vec<u8>, Tree<'a>)]>),
 }
 
 /// A string, number or word, as it was written.
@@ -81,10 +80,14 @@ impl<'a> Tree<'a> {
     fn read(tokens: &mut impl Iterator<Item = &'a str>) -> Option<Self> {
         Some(match tokens.next()? {
             "]" => return None,
-            "[" => Self::List(std::iter::from_fn(|| Self::read(tokens)).collect()),
+            "[" => Self::List(fitted(std::iter::from_fn(|| Self::read(tokens)).collect())),
             "{" => {
                 let field = || Some((unescape(tokens.next()?)?, Self::read(tokens)?));
-                Self::Object(std::iter::from_fn(field).collect())
+                let mut fields = Vec::from_iter(std::iter::from_fn(field));
+                fields.reverse();
+                fields.sort_by(|(a, _), (b, _)| a.cmp(b));
+                fields.dedup_by(|(a, _), (b, _)| a == b);
+                Self::Object(fitted(fields))
             }
             leaf => Self::Leaf(Leaf(leaf)),
         })
@@ -98,7 +101,8 @@ impl<'a> Tree<'a> {
                 values.get(step.parse().ok().filter(|index: &usize| index.to_string() == step)?)
             }
             Self::Object(fields) => {
-                fields.get(step.replace("~1", "/").replace("~0", "~").as_bytes())
+                let name = step.replace("~1", "/").replace("~0", "~");
+                fields.iter().find(|(key, _)| key == name.as_bytes()).map(|(_, value)| value)
             }
         })
     }
@@ -117,6 +121,13 @@ impl<'a> Tree<'a> {
                 .collect(),
         }
     }
+}
+
+/// In a block of its own size: the allocator may shrink one in place, and keep the rest.
+fn fitted<T>(mut values: Vec<T>) -> Box<[T]> {
+    let mut exact = Vec::with_capacity(values.len());
+    exact.append(&mut values);
+    exact.into()
 }
 
 impl PartialEq for Leaf<'_> {
@@ -313,6 +324,7 @@ mod tests {
             ("100.0", "1E+2", true),
             ("1e999", "10.0e998", true),
             ("-1.5", "1.5", false),
+            (r#"{"b":0,"a":1,"a":2}"#, r#"{"a":2,"b":0}"#, true),
             ("-0.0", "0e5", true),
             ("1.0", "\"1.0\"", false),
             (r#"{"\u0061":"\ud800"}"#, r#"{"a":"\uD800"}"#, true),
