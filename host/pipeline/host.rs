@@ -36,6 +36,7 @@ pub struct Host {
     pub(super) door: Door,
     pub(super) link: Link,
     pub(super) committer: Committer,
+    pub(super) side_lane: Option<Committer>,
     pub(super) calls: Calls,
     pub(super) submits: Budget,
     /// Large hand-overs take turns, so that a stop finds most of them either stored or not begun.
@@ -83,6 +84,7 @@ impl Host {
         Ok(Self {
             links: Links::new(&store.identity().key),
             committer: Committer::new(store.host_id()),
+            side_lane: store.is_shared().then(|| Committer::new(uuid::Uuid::new_v4())),
             store,
             artifacts,
             runtime,

@@ -17,6 +17,7 @@ mod requests;
 mod resume;
 mod runner;
 mod setup;
+mod side_lane;
 mod stages;
 mod status;
 mod supervise;

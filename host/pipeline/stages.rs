@@ -11,7 +11,7 @@ use tracing::{info, warn};
 
 use super::requests::Requests;
 use super::runner::StageRunner;
-use super::{Host, item};
+use super::{Host, item, side_lane};
 use crate::config::Graph;
 use crate::engine::{ALONE_FOR, Answer, Batch, Claim, Command, ItemId, RunPermit, ShutdownReport};
 use crate::shutdown::{Cause, Stop};
@@ -32,6 +32,7 @@ impl Stages {
         stages.add_new();
         let (link, watch) = (&stages.host.link, stages.host.clone());
         tokio::spawn(link.vital(async move { watch.calls.watch(&*watch.store).await }));
+        tokio::spawn(link.vital(side_lane::run(stages.host.clone())));
         // On a thread of its own, so that the store never idles while the loop waits behind requests.
         let (work, own) = (
             link.vital(stages.clone().work()),

@@ -81,8 +81,8 @@ pub trait Store: Send + Sync {
     /// Stores the report, and writes nothing more.
     async fn close(&self, report: Option<ShutdownReport>) -> Result<()>;
 
-    /// One durable transaction, and the only way that jobs and items change. A host makes one at
-    /// a time, and none takes effect after the next has begun.
+    /// One durable transaction, and the only way that jobs and items change. Under one `host` there
+    /// is one at a time, and none takes effect after the next has begun.
     async fn commit(&self, batch: Arc<Batch>) -> Result<Outcome, CommitError>;
     /// Removes a few of the rows that erased jobs have left. False once there are none.
     async fn purge(&self) -> Result<bool>;

@@ -157,3 +157,25 @@ async fn what_a_crash_left_of_a_deleted_job_goes_after_the_next_start() {
     until("the purge", async || rows(&deployment, "stash") + rows(&deployment, "erased") == 0)
         .await;
 }
+
+#[tokio::test]
+async fn on_postgres_jobs_are_accepted_while_a_large_hand_over_is_being_written() {
+    let deployment = Deployment::new(Store::Postgres, &four_ways(""));
+    let (host, cluster) = (deployment.start().await, deployment.cluster.as_ref().unwrap());
+    cluster.sql(
+        "CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END $$;
+         CREATE TRIGGER hold AFTER INSERT ON queue FOR EACH ROW WHEN (NEW.id & 16777215 = 1) EXECUTE FUNCTION hold()",
+    );
+    let holder = cluster.connect().await;
+    holder.batch_execute("SELECT pg_advisory_lock(7)").await.unwrap();
+    host.submit(
+        "work",
+        json!({"steps": {"work": [{"do": "emit", "value": 0, "times": 300}], "next": []}}),
+    )
+    .await;
+    let waiting = "SELECT FROM pg_stat_activity WHERE wait_event = 'advisory' AND datname = current_database()";
+    until("the hand-over", async || holder.execute(waiting, &[]).await.unwrap() > 0).await;
+    host.submit("work", work(json!([]))).await;
+    drop(holder);
+    all_succeed(&host, 2).await;
+}

@@ -70,6 +70,15 @@ impl<R> Coordinator<R> {
         self.outbox.push_weighing(command, items as usize * ROW_BYTES, Some(reply));
     }
 
+    /// Promises that submits go through another coordinator while this one `is_heavy`.
+    pub fn expect_side_lane(&mut self) {
+        self.outbox.has_side_lane = true;
+    }
+
+    pub fn is_heavy(&self) -> bool {
+        self.outbox.is_heavy()
+    }
+
     fn stage(&mut self, name: &Arc<str>) -> &mut Slots {
         self.stages.entry(name.clone()).or_default()
     }

@@ -10,6 +10,7 @@ use crate::engine::{Answer, Command};
 const MAX_SUBMITS: usize = 256;
 /// So many are never spread over two commits.
 const FEW_SUBMITS: usize = 16;
+const WORK_FLOWS_FOR: Duration = Duration::from_millis(100);
 const MAX_OTHERS: usize = 1024;
 const MAX_BYTES_EACH: usize = 2 << 20;
 /// Commands that write this much wait in a line of their own. While others wait too, only every
@@ -49,14 +50,36 @@ pub(super) struct Outbox<R> {
     parked: Vec<(Duration, Letter<R>)>,
     /// A patient commit holds up the rest, so the next one must wait its turn.
     patient_from: Duration,
-    /// How many submits, other commands and heavy ones the last commit had.
-    last: [usize; 3],
+    /// How many submits the last commit had, and whether it had heavy commands.
+    last_submits: usize,
+    was_heavy: bool,
+    /// When a commit last carried results and the like, and how many.
+    last_work: Option<(Duration, usize)>,
+    /// Whether new submits go another way while this one `is_heavy`. None then shares a heavy commit.
+    pub has_side_lane: bool,
 }
 
 impl<R> Outbox<R> {
     pub fn new() -> Self {
-        let (submits, others, heavy, parts, parked, patient_from, last) = Default::default();
-        Self { submits, others, heavy, parts, parked, patient_from, last }
+        let (submits, others, heavy, parts, parked, patient_from) = Default::default();
+        let (last_submits, was_heavy, last_work, has_side_lane) = Default::default();
+        Self {
+            submits,
+            others,
+            heavy,
+            parts,
+            parked,
+            patient_from,
+            last_submits,
+            was_heavy,
+            last_work,
+            has_side_lane,
+        }
+    }
+
+    /// Whether a heavy command waits, or was last taken.
+    pub fn is_heavy(&self) -> bool {
+        self.was_heavy || !self.heavy.is_empty()
     }
 
     pub fn push(&mut self, command: Command, reply: Option<R>) {
@@ -113,19 +136,21 @@ impl<R> Outbox<R> {
         for (_, letter) in due.into_iter().rev() {
             self.line(&letter).push_front(letter);
         }
-        let [last_submits, last_others, last_heavy] = self.last;
         let others = fitting(&self.others, MAX_OTHERS, MAX_BYTES_EACH);
+        if others > 0 {
+            self.last_work = Some((now, others));
+        }
         // Clients that wait for their answers fall into step, and then the API and the store
         // take turns to idle. Even shares keep one crowd with each.
-        let even_share = (self.submits.len() + last_submits).div_ceil(2);
-        // Accepted work comes first: while it flows, a flood gets in no faster than it.
-        let beside_work = Some(others.max(last_others)).filter(|work| *work > 0);
-        let most =
-            even_share.min(beside_work.unwrap_or(usize::MAX)).clamp(FEW_SUBMITS, MAX_SUBMITS);
-        let submits = fitting(&self.submits, most, MAX_BYTES_EACH);
-        let heavy_turn = last_heavy == 0 || submits + others == 0;
+        let even_share = (self.submits.len() + self.last_submits).div_ceil(2);
+        // Accepted work comes first: while it flows, a flood gets in hardly faster than it.
+        let work = self.last_work.filter(|(at, _)| now < *at + WORK_FLOWS_FOR);
+        let most = work.map_or(even_share, |(_, work)| even_share.min(work + FEW_SUBMITS / 2));
+        let submits = fitting(&self.submits, most.clamp(FEW_SUBMITS, MAX_SUBMITS), MAX_BYTES_EACH);
+        let heavy_turn =
+            (!self.was_heavy || submits + others == 0) && !(self.has_side_lane && submits > 0);
         let heavy = if heavy_turn { fitting(&self.heavy, MAX_OTHERS, MAX_BYTES_EACH) } else { 0 };
-        self.last = [submits, others, heavy];
+        (self.last_submits, self.was_heavy) = (submits, heavy > 0);
         let work = self.others.drain(..others).chain(self.heavy.drain(..heavy));
         work.chain(self.submits.drain(..submits)).collect()
     }
@@ -250,7 +275,16 @@ mod tests {
     fn a_flood_gets_a_full_share_only_while_no_work_flows() {
         let mut outbox = outbox(1000, 1, 0);
         let counts = [(); 3].map(|()| next(&mut outbox).matches('s').count());
-        assert_eq!(counts, [FEW_SUBMITS, FEW_SUBMITS, MAX_SUBMITS]);
+        assert_eq!(counts, [FEW_SUBMITS; 3]);
+        assert_eq!(outbox.take(WORK_FLOWS_FOR).len(), MAX_SUBMITS);
+    }
+
+    #[test]
+    fn with_a_side_lane_no_submit_shares_a_heavy_commit() {
+        let mut outbox = outbox(1, 1, 1);
+        outbox.has_side_lane = true;
+        let steps = [(); 3].map(|()| (next(&mut outbox), outbox.is_heavy()));
+        assert_eq!(steps, [("ls".into(), true), ("H".into(), true), (String::new(), false)]);
     }
 
     #[test]

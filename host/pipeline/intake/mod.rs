@@ -52,7 +52,7 @@ impl Intake {
             return Err(Refusal::Trouble(trouble));
         }
         let answer = host
-            .committer
+            .lane_for_submits()
             .send_on_loan(Command::Submit(Arc::new(job)), room.ok_or(Refusal::Crowded)?);
         let answer = tokio::time::timeout(WAIT_FOR_COMMIT, answer).await;
         let answer = answer.unwrap_or_else(|_| Err(anyhow!("a commit hangs")));

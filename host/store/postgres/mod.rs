@@ -151,7 +151,8 @@ impl Store for Postgres {
     }
 
     async fn commit(&self, batch: Arc<Batch>) -> Result<Outcome, CommitError> {
-        let outcome = commit::commit(&self.commits, &batch).await?;
+        let db = if batch.host == self.member.id { &self.commits } else { &self.member.db };
+        let outcome = commit::commit(db, &batch).await?;
         self.member.waker.tell_others(&outcome.news);
         self.member.upkeep.note_claims(outcome.claims.len());
         Ok(outcome)

@@ -1,0 +1,35 @@
+//! Stores new jobs while the host's own commits are heavy, where the store takes two at once. Ten
+//! thousand children are one commit, which can take PostgreSQL a quarter of a second.
+//!
+//! To the store and the engine, the lane is one more host: one that accepts jobs and runs none.
+
+use std::sync::Arc;
+
+use super::Host;
+use super::committer::Committer;
+
+impl Host {
+    pub(super) fn lane_for_submits(&self) -> &Committer {
+        let is_needed = |_: &&Committer| self.committer.with(|it, _| it.is_heavy());
+        self.side_lane.as_ref().filter(is_needed).unwrap_or(&self.committer)
+    }
+}
+
+/// It returns only if the host has no such lane.
+pub async fn run(host: Arc<Host>) {
+    let Some(lane) = &host.side_lane else { return };
+    host.committer.with(|it, _| it.expect_side_lane());
+    loop {
+        let Some(batch) = lane.with(|it, now| it.next_commit(now)) else {
+            lane.rest().await;
+            continue;
+        };
+        let result = host.store.commit(batch).await;
+        for stage in result.iter().flat_map(|outcome| &outcome.news) {
+            host.committer.tell(|it, _| it.wake(stage));
+        }
+        for (reply, answer) in lane.with(|it, now| it.committed(result, now)) {
+            let _ = reply.to.send(answer);
+        }
+    }
+}
