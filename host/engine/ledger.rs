@@ -28,7 +28,7 @@ pub struct Changes<'a> {
     /// These leave the queue, and keep their input.
     pub ended: Vec<Ended<'a>>,
     pub artifacts: Vec<NewArtifact<'a>>,
-    /// These leave the queue, and nothing of them is kept.
+    /// These leave the queue, and go nowhere. Their checkpoints may be left for the purge too.
     pub erased_items: Vec<i64>,
     /// None has an item left in the queue. Their other rows, which nothing can reach any more, are
     /// left for `Store::purge`.
@@ -176,6 +176,7 @@ impl<'a> Ledger<'a> {
             self.changes.erased_jobs.push(row);
             let own = self.changes.ended.extract_if(.., |item| job_seq(item.row.key) == seq);
             self.changes.erased_items.extend(own.map(|item| item.row.key));
+            self.changes.dropped_checkpoints.retain(|key| job_seq(*key) != seq);
         }
     }
 

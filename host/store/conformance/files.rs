@@ -86,3 +86,18 @@ pub async fn plugin_versions_are_kept(rig: Rig) {
     assert!(rig.kept_plugin(DIGEST.into()).await.unwrap() == Some(wasm));
     assert_eq!(rig.kept_plugin("sha256:other".into()).await.unwrap(), None);
 }
+
+pub async fn purges_side_by_side_leave_nothing_of_an_erased_job(rig: Rig) {
+    let id = rig.accept(job("{}")).await;
+    rig.run("a", succeed(&["1"], &["saves", "fans"])).await;
+    rig.checkpoint(rig.take("saves").await.ticket, checkpoint(b"state", 0, &["1"])).await.unwrap();
+    rig.run("fans", succeed(&vec!["1"; 5000], &["b"])).await;
+    let cancelled = rig.accept(job("{}")).await;
+    rig.run("a", succeed(&vec!["1"; 5000], &["b"])).await;
+    rig.cancel(cancelled).await.unwrap();
+    assert!(rig.delete(id).await.unwrap() && rig.delete(cancelled).await.unwrap());
+
+    let purge = async || while rig.purge().await.unwrap() {};
+    tokio::join!(purge(), purge(), purge());
+    assert_eq!(crate::store::survey::survey(&rig.config).await.unwrap().faults, [""; 0]);
+}

@@ -51,6 +51,7 @@ suite! {
     files:
         artifacts_are_inherited_from_ancestors_only,
         expiry_takes_artifacts_and_then_jobs,
+        purges_side_by_side_leave_nothing_of_an_erased_job,
         large_jobs_expire_a_few_at_a_time,
         plugin_versions_are_kept;
 }

@@ -11,6 +11,7 @@ use crate::store::PLUGIN_KEPT_FOR;
 
 /// Its rows can be a megabyte each. No commit waits for it.
 const PURGE_PATIENCE: Duration = Duration::from_secs(60);
+const WHILE_ANOTHER_PURGES: Duration = Duration::from_millis(20);
 
 impl Member {
     pub async fn expire_artifacts(&self, limit: u32) -> Result<Vec<ItemId>> {
@@ -35,7 +36,13 @@ impl Member {
 
     pub async fn purge(&self) -> Result<bool> {
         let mut session = self.db.session().await?.waiting(PURGE_PATIENCE);
-        Ok(session.one(include_str!("sql/purge.sql"), &[]).await?.try_get(0)?)
+        let row = session.one(include_str!("sql/purge.sql"), &[]).await?;
+        let (any_left, all_taken) = (row.try_get(0)?, row.try_get(1)?);
+        drop(session);
+        if any_left && all_taken {
+            tokio::time::sleep(WHILE_ANOTHER_PURGES).await;
+        }
+        Ok(any_left)
     }
 
     pub async fn expire_plugins(&self) -> Result<()> {

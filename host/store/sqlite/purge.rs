@@ -25,7 +25,9 @@ macro_rules! table {
     };
 }
 
-const TABLES: [(&str, &str); 3] = [
+const TABLES: [(&str, &str); 5] = [
+    table!("checkpoints", "item", "octet_length(info) + octet_length(state)"),
+    table!("checkpoint_values", "item", "octet_length(value)"),
     table!("artifacts", "item", "coalesce(octet_length(output), 0)"),
     table!("stash", "item", "octet_length(value)"),
     table!(
