@@ -107,11 +107,13 @@ pub enum Cancelled {
 pub struct Stretch {
     pub first: u32,
     pub most: u32,
+    /// The item that the stretch before held back, so that the job could not end in between.
+    pub held: Option<u32>,
 }
 
 impl Default for Stretch {
     fn default() -> Self {
-        Self { first: 0, most: 500 }
+        Self { first: 0, most: 500, held: None }
     }
 }
 

@@ -1,12 +1,16 @@
 //! What is done to whole jobs: cancel, retry, delete and expiry.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::ledger::{Ledger, Origin};
 use super::loaded::Busy;
 use super::submit::Gate;
 use super::{Answer, Cancelled, Command, JobId, JobRow, MAX_ITEMS_PER_JOB, Past, QueueRow};
-use super::{Retried, State, Stretch, item_number, millis};
+use super::{Retried, State, Stretch, item_key, item_number, millis};
+
+/// If the next stretch of a retry never comes, the item that waits for it runs after this.
+pub const HELD_BACK_FOR: Duration = Duration::from_secs(30);
 
 pub(super) struct Controls {
     seqs: BTreeMap<JobId, i64>,
@@ -92,6 +96,9 @@ fn retry(
         let runs = ledger.unfinished_of(job.seq).any(QueueRow::is_running);
         if runs { State::Running } else { stored }
     };
+    if let Some(held) = stretch.held {
+        set_due(ledger, item_key(job.seq, held), Duration::ZERO);
+    }
     let whole = RetryPlan::new(ledger, job.seq, &past, Stretch { most: u32::MAX, ..stretch });
     let holder = past.guard.as_ref().and_then(|(guard, _)| gate.holder(guard));
     if job.state == State::Cancelled || whole.rerun.is_empty() {
@@ -128,9 +135,16 @@ fn retry(
         (job.state, job.has_failed) = (State::Queued, plan.leaves_failed)
     });
     gate.reopen(job.id, state(ledger, State::Queued), past.guard);
-    match whole.rerun.difference(&plan.rerun).next() {
-        Some(first) => Retried::Partly(Stretch { first: *first, ..stretch }),
-        None => Retried::Done,
+    let Some(&first) = whole.rerun.difference(&plan.rerun).next() else { return Retried::Done };
+    let held = plan.rerun.last().copied();
+    held.into_iter().for_each(|held| set_due(ledger, item_key(job.seq, held), HELD_BACK_FOR));
+    Retried::Partly(Stretch { first, held, ..stretch })
+}
+
+fn set_due(ledger: &mut Ledger<'_>, key: i64, wait: Duration) {
+    let due_at = ledger.now + millis(wait);
+    if ledger.item(key).is_some_and(|row| row.hold.is_none()) {
+        ledger.change_item(key).into_iter().for_each(|entry| entry.row.due_at = due_at);
     }
 }
 

@@ -26,6 +26,8 @@ mod time;
 pub use claim::{Claim, Content, Doom, Payload, Purpose, StoredCheckpoint};
 pub use commands::*;
 pub use commit::{Batch, CommitError, Outcome, plan};
+#[cfg(test)]
+pub use controls::HELD_BACK_FOR;
 pub use controls::erasable_at_once;
 pub use exit::{CallEnd, GuestExit};
 pub use host::{ALONE_FOR, Coordinator, RunPermit, StageRules};

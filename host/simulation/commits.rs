@@ -96,7 +96,7 @@ impl World {
             }
         }
         let mut revoked = BTreeSet::new();
-        let (mut left, mut calls) = (false, Vec::new());
+        let (mut left, mut calls, mut retries) = (false, Vec::new(), Vec::new());
         let host = &mut self.hosts[place];
         for (asker, answer) in host.coordinator.committed(result, self.now) {
             match (asker, answer) {
@@ -115,6 +115,9 @@ impl World {
                         {
                             host.paused.insert(stage);
                         }
+                        (Command::Retry(job, _), Ok(Answer::Retried(Retried::Partly(rest)))) => {
+                            retries.push(Command::Retry(job, rest));
+                        }
                         (Command::Submit(job), Err(why)) if why == "refused" => {
                             assert_eq!(
                                 job.owner.as_deref(),
@@ -129,6 +132,7 @@ impl World {
             }
         }
         host.revoked.extend(&revoked);
+        retries.into_iter().for_each(|command| self.ask(place, command));
         calls.into_iter().for_each(|(number, answer)| self.answer_call(place, number, answer));
         let starts = self.hosts[place].coordinator.starts(self.now);
         self.begin_calls(place, starts);

@@ -62,7 +62,10 @@ impl World {
                 2 => Command::Delete(job),
                 3 => Command::Expire(job, Duration::from_secs(3600) * self.random.u32(..2)),
                 4..8 => Command::Pause(self.some_stage(), self.random.u8(..4) == 0),
-                8 => Command::Retry(job, Stretch { first: self.random.u32(..3), most: 1 }),
+                8 => Command::Retry(
+                    job,
+                    Stretch { first: self.random.u32(..3), most: 1, held: None },
+                ),
                 _ => Command::Retry(job, Stretch::default()),
             };
             self.ask(place, command);

@@ -188,6 +188,10 @@ impl Model {
 
     fn retry(&mut self, id: JobId, stretch: Stretch, now: i64) -> Retried {
         let Some(place) = self.place(id) else { return Retried::NotFound };
+        let held = stretch.held.and_then(|number| self.item(ItemId { job: id, number }));
+        if let Some(item) = held.filter(|item| item.is_free()) {
+            (item.due_at, item.delayed) = (now, false);
+        }
         let job = &self.jobs[place];
         let mut in_stretch = job.items.iter().skip(stretch.first as usize);
         if job.cancelled || !in_stretch.any(|item| item.end == Some(State::Failed)) {
@@ -195,18 +199,18 @@ impl Model {
         } else if let Some(other) = self.value_holder(&job.given).filter(|other| other.id != id) {
             return Retried::Conflict(other.id);
         }
-        let (mut undone, mut rerun, mut rest) = (BTreeSet::new(), 0, None);
+        let (mut undone, mut rerun, mut rest, mut last) = (BTreeSet::new(), 0, None, None);
         for (number, item) in (0..).zip(&mut self.jobs[place].items) {
             let outdated = item.is_notice && item.parent.is_some_and(|it| undone.contains(&it));
             match item.end {
                 None | Some(State::Failed) if outdated => item.finish(State::Cancelled),
                 Some(State::Failed) if number < stretch.first => continue,
                 Some(State::Failed) if rerun == stretch.most => {
-                    rest.get_or_insert(Stretch { first: number, ..stretch });
+                    rest.get_or_insert(Stretch { first: number, held: last, ..stretch });
                     continue;
                 }
                 Some(State::Failed) => {
-                    rerun += 1;
+                    (rerun, last) = (rerun + 1, Some(number));
                     (item.end, item.born_at, item.due_at, item.failures) = (None, now, now, 0);
                     (item.was_in_crash, item.delayed) = (false, false);
                     item.history = History::renewed(&item.history);
@@ -214,6 +218,10 @@ impl Model {
                 _ => continue,
             }
             undone.insert(number);
+        }
+        if let Some(item) = rest.and(last).and_then(|number| self.item(ItemId { job: id, number }))
+        {
+            (item.due_at, item.delayed) = (now + millis(HELD_BACK_FOR), true);
         }
         rest.map_or(Retried::Done, Retried::Partly)
     }

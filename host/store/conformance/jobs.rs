@@ -232,3 +232,24 @@ pub async fn a_repeat_beside_a_retry_shows_the_state_that_the_retry_left(rig: Ri
     let answers = rig.batch(both, Vec::new()).await.answers;
     assert_eq!(answers[1], Answer::Submitted(Submitted::Repeated(id, Queued)));
 }
+
+pub async fn a_job_cannot_end_between_two_stretches_of_a_retry(rig: Rig) {
+    let id = rig.accept(job("{}")).await;
+    rig.run("a", succeed(&["1", "2", "3"], &["b"])).await;
+    for _ in 0..3 {
+        rig.run("b", fail(None)).await;
+    }
+    let retry =
+        async |stretch| rig.batch(vec![Command::Retry(id, stretch)], Vec::new()).await.answers[0];
+    let first = retry(Stretch { most: 2, ..Stretch::default() }).await;
+    let Answer::Retried(Retried::Partly(rest)) = first else { panic!("{first:?}") };
+    rig.run("b", succeed(&[], &[])).await;
+    assert_eq!(rig.take_all("b").await, []);
+    assert_eq!(rig.states(id).await, (Queued, vec![Succeeded, Succeeded, Queued, Failed]));
+
+    assert_eq!(retry(rest).await, Answer::Retried(Retried::Done));
+    for claim in rig.take_all("b").await {
+        rig.end(&claim, succeed(&[], &[])).await;
+    }
+    assert_eq!(rig.states(id).await, (Succeeded, vec![Succeeded; 4]));
+}

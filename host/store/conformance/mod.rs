@@ -36,6 +36,7 @@ suite! {
         a_crowd_of_submits_makes_one_job_for_each_key,
         lists_filter_and_page,
         cancel_and_delete_beat_a_hand_over,
+        a_job_cannot_end_between_two_stretches_of_a_retry,
         a_retry_reruns_failures_and_cancels_their_notices,
         a_repeat_beside_a_retry_shows_the_state_that_the_retry_left;
     work:
