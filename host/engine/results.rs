@@ -126,11 +126,15 @@ fn end(ledger: &mut Ledger<'_>, key: i64, state: State, emitted: Option<String>)
 pub(super) fn recover(ledger: &mut Ledger<'_>, busy: &Busy, recovery: &Recovery) -> Answer {
     let named = ledger.entries().map(|entry| &entry.row).filter(|row| recovery.names(row));
     let keys = Vec::from_iter(named.map(|row| row.key));
+    let is_witness =
+        |key: &i64| ledger.item(*key).is_some_and(|row| row.is_running() && !row.suspect);
+    let in_company = keys.iter().any(is_witness);
     for key in &keys {
         let Some(Entry { row, .. }) = ledger.change_item(*key) else { continue };
         if recovery.crashed && row.is_running() {
             row.crashes += 1;
-            row.crashes_in_a_row += 1;
+            // Beside other calls a suspect may be innocent, so only every second crash tells against it.
+            row.crashes_in_a_row += u32::from(!(row.suspect && in_company) || row.crashes % 2 == 1);
             row.suspect = row.crashes_in_a_row >= SUSPECT_AFTER_CRASHES;
         }
         row.wary |= recovery.crashed;

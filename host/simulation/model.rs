@@ -228,9 +228,15 @@ impl Model {
 
     fn recover(&mut self, recovery: &Recovery, lock: Option<Lock>) -> Answer {
         let (mut count, mut busy) = (0, false);
+        let named =
+            |hold: Hold| hold.host == recovery.host && recovery.serials.contains(&hold.serial);
+        let in_company = self.items().any(|(id, item)| {
+            let is_locked = lock.is_some_and(|lock| lock.items && lock.job == id.job);
+            item.hold.is_some_and(|hold| named(hold) && hold.started)
+                && !item.is_suspect()
+                && !is_locked
+        });
         for job in &mut self.jobs {
-            let named =
-                |hold: Hold| hold.host == recovery.host && recovery.serials.contains(&hold.serial);
             for item in job.items.iter_mut().filter(|item| item.hold.is_some_and(named)) {
                 if lock.is_some_and(|lock| lock.items && lock.job == job.id) {
                     busy = true;
@@ -238,7 +244,8 @@ impl Model {
                 }
                 let counts = u32::from(recovery.crashed && item.state() == State::Running);
                 item.crashes += counts;
-                item.crashes_in_a_row += counts;
+                let is_excused = item.is_suspect() && in_company && item.crashes % 2 == 0;
+                item.crashes_in_a_row += if is_excused { 0 } else { counts };
                 item.was_in_crash |= recovery.crashed;
                 item.hold = None;
                 count += 1;

@@ -48,6 +48,7 @@ suite! {
         a_checkpoint_lasts_until_it_is_dropped,
         a_full_job_refuses_children_but_takes_a_notice,
         closing_queues_what_is_held_and_keeps_the_report,
+        a_suspect_outlasts_three_crashes_in_company,
         crashes_are_counted_and_make_a_suspect;
     files:
         artifacts_are_inherited_from_ancestors_only,

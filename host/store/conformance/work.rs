@@ -218,3 +218,20 @@ pub async fn crashes_are_counted_and_make_a_suspect(mut rig: Rig) {
     assert!(claim.after_crash && claim.purpose == Purpose::Run);
     assert_eq!(rig.read(id).await.items[0].crashes, SUSPECT_AFTER_CRASHES + 1);
 }
+
+pub async fn a_suspect_outlasts_three_crashes_in_company(mut rig: Rig) {
+    rig.accept(job("{}")).await;
+    rig.close(None).await.unwrap();
+    rig.config.lease = Duration::from_secs(1);
+    rig = rig.reopen().await;
+    for crash in 1..=2 * SUSPECT_AFTER_CRASHES {
+        let ticket = rig.take("a").await.ticket;
+        rig.batch(vec![Command::Start(ticket)], Vec::new()).await;
+        if crash > SUSPECT_AFTER_CRASHES {
+            rig.accept(NewJob { stage: format!("other{crash}").into(), ..job("{}") }).await;
+            rig.take(&format!("other{crash}")).await;
+        }
+        rig = rig.reopen().await;
+    }
+    assert_eq!(rig.take("a").await.purpose, Purpose::Alone);
+}
