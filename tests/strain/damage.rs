@@ -125,9 +125,13 @@ async fn stopped_with_jobs() -> (Deployment, PathBuf) {
 #[tokio::test]
 async fn an_emptied_or_missing_database_refuses_the_start() {
     let (Deployment { site, .. }, database) = stopped_with_jobs().await;
-    std::fs::write(&database, "").unwrap();
-    site.run(&["serve"]).await.assert_failed(1, "it is empty, but this data folder has held jobs");
-    site.run(&["check", "--store"]).await.assert_failed(1, "it is empty");
+    for rest in ["\n", ""] {
+        std::fs::write(&database, rest).unwrap();
+        site.run(&["serve"])
+            .await
+            .assert_failed(1, "it is empty, but this data folder has held jobs");
+        site.run(&["check", "--store"]).await.assert_failed(1, "it is empty");
+    }
     // A folder of the last release has no marker.
     std::fs::rename(site.path("data/has-database"), site.path("marker")).unwrap();
     site.run(&["serve"]).await.assert_failed(1, "it is empty");

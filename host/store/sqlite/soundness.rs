@@ -14,6 +14,8 @@ use crate::alarm::Alarm;
 const MARKER: &str = "has-database";
 /// Up to this size, the whole file is checked at each start. A larger one would cost seconds.
 pub const CHECKED_AT_START: u64 = 32 << 20;
+/// No database is smaller, and SQLite takes a file of one byte for a new one.
+pub const SMALLEST: u64 = 512;
 const DAMAGED: &str = "the database is damaged";
 
 /// For before it is opened, which would make a new one and discard the log of the old.
@@ -24,7 +26,7 @@ pub fn refuse_if_emptied(database: &Path) -> Result<()> {
     };
     let was_used = database.with_file_name(MARKER).exists() || (size.is_some() && has_files());
     ensure!(
-        size.is_some_and(|size| size > 0) || !was_used,
+        size.is_some_and(|size| size >= SMALLEST) || !was_used,
         "it is {}, but this data folder has held jobs: restore a backup, or move the folder away to \
          start with none",
         if size.is_some() { "empty" } else { "missing" }
@@ -72,7 +74,7 @@ impl Watch {
     /// SQLite goes on from its cache and its log, whatever has become of the file. It blocks.
     pub fn look_at_file(&self) {
         match fs::metadata(&self.database) {
-            Ok(file) if file.len() > 0 && file.ino() == self.inode => {}
+            Ok(file) if file.len() >= SMALLEST && file.ino() == self.inode => {}
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => {}
             _ => self.raise("its file was emptied, removed or replaced while the host ran"),
         }

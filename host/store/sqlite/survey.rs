@@ -28,7 +28,7 @@ const OTHERS: &Texts = &[
 
 fn open(path: &Path) -> Result<(Connection, usize)> {
     let open = || {
-        ensure!(path.metadata()?.len() > 0, "it is empty");
+        ensure!(path.metadata()?.len() >= super::soundness::SMALLEST, "it is empty");
         let db = schema::connect(path)?;
         let version = schema::version(&db)?;
         Ok((db, version))
