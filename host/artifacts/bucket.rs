@@ -14,7 +14,7 @@ use object_store::{Certificate, ClientOptions, ObjectStoreExt, PutResult, RetryC
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Blobs;
-use super::bucket_errors::{explain, has_code, is_missing, refusal};
+use super::bucket_errors::{has_code, is_missing, refusal, shown};
 use crate::alarm::{Alarm, Trouble};
 
 /// For a request, plus the time that its bytes would take at the slowest rate.
@@ -82,7 +82,7 @@ impl Bucket {
         let objects = Objects { client, root, down, unwritable };
 
         match objects.rehearse().await {
-            Err(error) if let Some(hint) = refusal(&error) => bail!("{}; {hint}", explain(&error)),
+            Err(error) if let Some(hint) = refusal(&error) => bail!("{error}; {hint}"),
             Err(error) => {
                 objects.note_read(objects.get(PROBE, 0..1).await.map(drop));
                 objects.note_write(Err(&error));
@@ -123,14 +123,14 @@ impl Objects {
     fn note_read(&self, outcome: Result<()>) {
         match outcome {
             Ok(()) => self.down.clear("the bucket is back"),
-            Err(error) => self.down.raise("the bucket is unavailable", explain(&error)),
+            Err(error) => self.down.raise("the bucket is unavailable", format!("{error:#}")),
         }
     }
 
     fn note_write(&self, outcome: Result<(), &anyhow::Error>) {
         match outcome {
             Ok(()) => self.unwritable.clear("the bucket takes writes again"),
-            Err(error) => self.unwritable.raise("the bucket takes no writes", explain(error)),
+            Err(error) => self.unwritable.raise("the bucket takes no writes", format!("{error:#}")),
         }
     }
 
@@ -152,7 +152,9 @@ impl Objects {
     }
 
     async fn put(&self, key: &str, bytes: Bytes) -> Result<PutResult> {
-        Ok(in_time(bytes.len() as u64, self.client.put(&self.key(key), bytes.into())).await??)
+        in_time(bytes.len() as u64, self.client.put(&self.key(key), bytes.into()))
+            .await?
+            .map_err(shown)
     }
 
     async fn list(&self, prefix: &str) -> Result<Vec<String>> {
@@ -165,8 +167,9 @@ impl Objects {
                 ..Default::default()
             };
             // A page names up to 1,000 objects.
-            let page =
-                in_time(1 << 20, self.client.list_paginated(Some(&folder), options)).await??;
+            let page = in_time(1 << 20, self.client.list_paginated(Some(&folder), options))
+                .await?
+                .map_err(shown)?;
             let objects = page.result.objects.into_iter().map(|object| object.location);
             let keys = objects.chain(page.result.common_prefixes);
             names.extend(keys.filter_map(|key| key.filename().map(str::to_owned)));
@@ -182,13 +185,13 @@ impl Objects {
         match in_time(size, self.client.get_range(&self.key(key), range)).await? {
             Ok(bytes) => Ok((bytes.len() as u64 == size).then_some(bytes)),
             Err(error) if is_missing(&error) || has_code(&error, "InvalidRange") => Ok(None),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(shown(error)),
         }
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
         match in_time(0, self.client.delete(&self.key(key))).await? {
-            Err(error) if !is_missing(&error) => Err(error.into()),
+            Err(error) if !is_missing(&error) => Err(shown(error)),
             _ => Ok(()),
         }
     }

@@ -2,10 +2,22 @@
 
 use object_store::Error;
 
-/// The library's messages repeat their causes, except for the network's.
-pub fn explain(error: &anyhow::Error) -> String {
-    let (message, cause) = (error.to_string(), error.root_cause().to_string());
-    if message.contains(&cause) { message } else { format!("{message}: {cause}") }
+/// What may be shown of an error. Of S3's answer that is only its code and message: the rest can
+/// quote the request, with its session token.
+pub fn shown(error: Error) -> anyhow::Error {
+    let error = anyhow::Error::from(error);
+    let (text, cause) = (error.to_string(), error.root_cause().to_string());
+    // The library's messages repeat their causes, except for the network's.
+    let text = if text.contains(&cause) { text } else { format!("{text}: {cause}") };
+    let field = |name| {
+        let (open, close) = (format!("<{name}>"), format!("</{name}>"));
+        Some(format!("{open}{}{close}", text.split_once(&open)?.1.split_once(&close)?.0))
+    };
+    let before_answer = text.split('<').next().unwrap_or_default();
+    anyhow::anyhow!(
+        "{before_answer}{}",
+        String::from_iter(["Code", "Message"].into_iter().filter_map(field))
+    )
 }
 
 pub fn has_code(error: &impl ToString, code: &str) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::api::assert_problem;
-use crate::support::bucket::MockBucket;
+use crate::support::bucket::{MockBucket, SESSION_TOKEN};
 
 async fn deployment() -> (MockBucket, Site) {
     (MockBucket::start().await, Site::new(&format!("{}{ONE_STAGE}", MockBucket::CONFIG)))
@@ -23,7 +23,9 @@ async fn an_answer_that_waiting_cannot_mend_ends_the_start() {
         (("LIST", 403, "AccessDenied"), "check the keys"),
     ] {
         bucket.behaviour.lock().refusal = Some(refusal);
-        Ran::of(&mut bucket.serve(&site)).await.assert_failed(1, advice);
+        let ran = Ran::of(&mut bucket.serve(&site)).await;
+        ran.assert_failed(1, advice);
+        assert!(!ran.stderr.contains(SESSION_TOKEN), "{ran:?}");
     }
 }
 
@@ -51,7 +53,7 @@ async fn the_host_is_not_ready_from_a_failed_write_until_one_works() {
     bucket.behaviour.lock().refusal = None;
     assert_eq!(host.succeeded(&id).await["items"][0]["attempt"], 1);
     assert_eq!(host.get("/readyz").await.status, 200);
-    assert!(host.events("keeps versions").is_empty());
+    assert!(host.events("keeps versions").is_empty() && !host.log().contains(SESSION_TOKEN));
 }
 
 #[tokio::test]

@@ -13,6 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Site;
 
+/// Every error quotes it, as some of Amazon's do.
+pub const SESSION_TOKEN: &str = "secret-session-token";
+
 #[derive(Default)]
 pub struct Behaviour {
     /// `PUT`, `GET`, `DELETE` or `LIST`, with the status and S3's code that it gets.
@@ -61,7 +64,10 @@ impl MockBucket {
 }
 
 fn error(status: u16, code: &str) -> Response {
-    (StatusCode::from_u16(status).unwrap(), format!("<Error><Code>{code}</Code></Error>"))
+    (
+        StatusCode::from_u16(status).unwrap(),
+        format!("<Error><Code>{code}</Code><Token-0>{SESSION_TOKEN}</Token-0></Error>"),
+    )
         .into_response()
 }
 
