@@ -101,8 +101,9 @@ pub async fn run(
 
 impl Guest {
     fn new(sandbox: Arc<Sandbox>, call: Call, descriptors: &Descriptors) -> anyhow::Result<Self> {
+        let usual = sandbox.descriptors();
         let [open_files, sockets, _] =
-            sandbox.descriptors().map(|count| descriptors.allowance(count));
+            usual.map(|count| descriptors.allowance(count, usual.iter().sum()));
         let log = Log::new(sandbox.clone(), call.item.job, call.live.clone());
         let mut wasi = WasiCtx::builder();
         wasi.stdout(log.stdout()).stderr(log.stderr()).max_random_size(limits::RANDOM as u64);

@@ -69,7 +69,9 @@ pub struct Descriptors {
 /// Those that one call may use for one purpose.
 pub struct Allowance {
     count: usize,
-    further: Budget,
+    /// What it could have if no other call ran.
+    most: usize,
+    budgets: [Budget; 2],
     loans: Vec<Loan>,
 }
 
@@ -94,18 +96,32 @@ impl Descriptors {
         live.storage_wait.wait(self.usual.borrow(count)).await
     }
 
-    /// `count` is among those that the call was admitted with.
-    pub fn allowance(&self, count: usize) -> Allowance {
-        Allowance { count, further: self.further.clone(), loans: Vec::new() }
+    /// `count` is among the `admitted` that the call began with.
+    pub fn allowance(&self, count: usize, admitted: usize) -> Allowance {
+        let most = count + self.usual.size().saturating_sub(admitted) + self.further.size();
+        Allowance {
+            count,
+            most,
+            budgets: [self.further.clone(), self.usual.clone()],
+            loans: Vec::new(),
+        }
     }
 }
 
 impl Allowance {
     pub fn cover(&mut self, count: usize) -> Result<(), GuestExit> {
-        if count > self.count {
-            let short = || short_of("file descriptors: raise the limit on open files");
-            self.loans.push(self.further.try_borrow(count - self.count).ok_or_else(short)?);
-            self.count = count;
+        if count > self.most {
+            return Err(GuestExit::Limit(format!(
+                "descriptor limit: the host's limit on open files leaves a call {} of them",
+                self.most
+            )));
+        }
+        while self.count < count {
+            let loan = self.budgets.iter().find_map(|budget| budget.try_borrow(1));
+            self.loans.push(
+                loan.ok_or_else(|| short_of("file descriptors: raise the limit on open files"))?,
+            );
+            self.count += 1;
         }
         Ok(())
     }

@@ -26,16 +26,21 @@ async fn calls_take_turns_with_the_descriptors_that_the_host_can_spare() {
 }
 
 #[tokio::test]
-async fn a_call_that_wants_more_sockets_than_there_are_waits_and_others_go_on() {
+async fn a_call_waits_for_sockets_that_others_hold_and_fails_if_there_are_never_enough() {
     let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", silent.local_addr().unwrap());
     let site = Site::new(&format!("{ONE_STAGE}max_attempts = 1\ngrants.http = [{url:?}]"));
-    let host = start_under("--nofile=200", &site).await;
-    let id = host.submit("work", work(json!([{"do": "http", "url": url, "count": 30}]))).await;
-    let job = host.job_when(&id, |job| job["items"][0]["attempts"][1].is_object()).await;
-    assert_contains(&job["items"][0]["attempts"][1]["error"], "short of file descriptors");
-    assert_eq!(job["items"][0]["attempt"], 1);
+    // That leaves 22 for calls.
+    let host = start_under("--nofile=160", &site).await;
+    let requests = |count| work(json!([{"do": "http", "url": url, "count": count}]));
+    let ids = submit_many(&host, 2, &requests(15)).await;
+    let waiting = host.logged("item could not run").await;
+    assert_contains(&waiting["error"], "short of file descriptors");
     assert_eq!(host.run("work", json!({})).await["state"], "succeeded");
+    for id in &ids {
+        assert_eq!(act(&host, id, "cancel").await.json["items"][0]["attempt"], 1);
+    }
+    assert_contains(&host.run("work", requests(30)).await["items"][0]["error"], "descriptor limit");
 }
 
 #[tokio::test]
