@@ -66,6 +66,27 @@ async fn a_certificate_of_x509_v1_is_taken_over_either_version_of_tls() {
 }
 
 #[tokio::test]
+async fn a_ca_vouches_only_within_its_dates_and_names() {
+    let server = Postgres::with_certificate(&[
+        "req -x509 NEW_KEY -subj /CN=ca -keyout ca.key -out ca.crt",
+        "req -x509 -subj /CN=ca -key ca.key -addext nameConstraints=permitted;DNS:.dev.test -out limited.crt",
+        "x509 -in ca.crt -signkey ca.key -days -1 -out expired.crt",
+        "req -x509 NEW_KEY -subj /CN=db.prod.test -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE
+         -keyout data/server.key -out data/server.crt",
+    ]);
+    let trusting = |name| format!("sslmode=verify-full&sslrootcert=FOLDER/{name}.crt");
+    assert_like_libpq(
+        &server,
+        &[
+            ("db.prod.test", &trusting("ca"), None),
+            ("db.prod.test", &trusting("limited"), Some("certificate is refused")),
+            ("db.prod.test", &trusting("expired"), Some("unexpired CA")),
+        ],
+    )
+    .await;
+}
+
+#[tokio::test]
 async fn the_systems_roots_never_let_plain_text_or_a_weaker_mode_pass() {
     let cluster = Cluster::new();
     let url = format!("{}?sslrootcert=system", cluster.database);

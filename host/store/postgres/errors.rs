@@ -22,6 +22,16 @@ const POOLER_REFUSALS: [&str; 8] = [
 ];
 const POOLER_WANTS_TLS: &str = "SSL required";
 
+/// Marks an outage that the driver did not report.
+#[derive(Debug)]
+pub struct Away(pub &'static str);
+
+impl std::fmt::Display for Away {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
 fn answer(error: &anyhow::Error) -> Option<&DbError> {
     error.downcast_ref().and_then(tokio_postgres::Error::as_db_error)
 }
@@ -33,7 +43,7 @@ fn io_kind(error: &anyhow::Error) -> Option<ErrorKind> {
 /// Whether the server is away or busy, as opposed to refusing what it was asked.
 pub fn is_outage(error: &anyhow::Error) -> bool {
     let Some(driver) = error.downcast_ref::<tokio_postgres::Error>() else {
-        return error.is::<tokio::time::error::Elapsed>();
+        return error.is::<tokio::time::error::Elapsed>() || error.is::<Away>();
     };
     match answer(error) {
         Some(answer) if *answer.code() == SqlState::PROTOCOL_VIOLATION => {

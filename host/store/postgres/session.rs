@@ -14,7 +14,7 @@ use tokio_postgres::{AsyncMessage, Row};
 
 use super::address::Address;
 use super::connect::Connection;
-use super::errors::NO_ANSWER;
+use super::errors::{Away, NO_ANSWER};
 use super::trip::{Answers, Trip};
 
 /// For a connection, and then for each row of an answer.
@@ -51,7 +51,7 @@ impl Manager for Address {
     async fn create(&self) -> Result<ClientWrapper> {
         let (client, connection) = self.connect().await?;
         let client = ClientWrapper::new(client, tokio::spawn(drive(connection)));
-        client.batch_execute(SETTINGS).await?;
+        timeout(PATIENCE, client.batch_execute(SETTINGS)).await.context(NO_ANSWER)??;
         Ok(client)
     }
 
@@ -75,14 +75,16 @@ pub struct Database(Pool<Address>);
 
 impl Database {
     pub fn new(address: &Address, connections: usize) -> Result<Self> {
-        Ok(Self(Pool::builder(address.clone()).max_size(connections).build()?))
+        // Making a connection has time limits of its own, so that every server gets its turn.
+        let pool = Pool::builder(address.clone()).runtime(deadpool::Runtime::Tokio1);
+        Ok(Self(pool.max_size(connections).wait_timeout(Some(PATIENCE)).build()?))
     }
 
     pub async fn session(&self) -> Result<Session> {
-        let patience = PATIENCE.max(self.0.manager().patience());
-        let client = match timeout(patience, self.0.get()).await.context(NO_ANSWER)? {
+        let client = match self.0.get().await {
             Ok(client) => client,
             Err(PoolError::Backend(error)) => return Err(error),
+            Err(PoolError::Timeout(_)) => anyhow::bail!(Away(NO_ANSWER)),
             Err(error) => anyhow::bail!("{error}"),
         };
         Ok(Session {

@@ -13,6 +13,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use x509_cert::Certificate;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
+use x509_cert::der::oid::db::rfc5280::ID_CE_NAME_CONSTRAINTS;
 use x509_cert::der::{Decode, Encode};
 use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
@@ -27,17 +28,23 @@ pub struct Trust {
 #[derive(Debug)]
 struct Verifier {
     trust: Trust,
-    anchors: RootCertStore,
+    /// The roots again, with what the library drops of them.
+    issuers: Vec<(CertificateDer<'static>, Certificate)>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Trust {
     pub fn client_config(self) -> Result<rustls::ClientConfig> {
-        let (provider, mut anchors) = (crate::tls::provider(), RootCertStore::empty());
-        anchors.add_parsable_certificates(self.roots.iter().flatten().cloned());
+        let provider = crate::tls::provider();
+        let issuers = self
+            .roots
+            .iter()
+            .flatten()
+            .filter_map(|root| Some((root.clone(), parse(root).ok()?)))
+            .collect();
         let verifier = Verifier {
             trust: self,
-            anchors,
+            issuers,
             algorithms: provider.signature_verification_algorithms,
         };
         Ok(rustls::ClientConfig::builder_with_provider(provider.into())
@@ -52,18 +59,35 @@ fn parse(certificate: &CertificateDer<'_>) -> Result<Certificate, Error> {
     Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding.into())
 }
 
+fn is_current(certificate: &Certificate, now: UnixTime) -> bool {
+    let dates = certificate.tbs_certificate.validity;
+    let [from, to] =
+        [dates.not_before, dates.not_after].map(|date| date.to_unix_duration().as_secs());
+    (from..=to).contains(&now.as_secs())
+}
+
+fn limits_names(certificate: &Certificate) -> bool {
+    certificate
+        .tbs_certificate
+        .extensions
+        .iter()
+        .flatten()
+        .any(|it| it.extn_id == ID_CE_NAME_CONSTRAINTS)
+}
+
 fn refuse(why: impl std::fmt::Display, remedy: &str) -> Error {
     Error::General(format!("the server's certificate is refused: {why}; {remedy}"))
 }
 
-/// The names that it is for. The common name counts only if it has no other of the host's kind.
-fn names(certificate: &Certificate, host_is_address: bool) -> Vec<String> {
+/// The names that it is for. The common name counts only if it has no other of the host's kind,
+/// and no CA above it is limited to some names: the library holds only the others against such limits.
+fn names(certificate: &Certificate, host_is_address: bool, is_limited: bool) -> Vec<String> {
     let (body, mut names, mut has_own_kind) = (&certificate.tbs_certificate, Vec::new(), false);
     for name in body.get::<SubjectAltName>().ok().flatten().into_iter().flat_map(|(_, all)| all.0) {
         match name {
             GeneralName::DnsName(name) => {
                 has_own_kind |= !host_is_address;
-                names.push(name.to_string());
+                names.extend((!(is_limited && host_is_address)).then(|| name.to_string()));
             }
             GeneralName::IpAddress(bytes) => {
                 has_own_kind |= host_is_address;
@@ -76,7 +100,8 @@ fn names(certificate: &Certificate, host_is_address: bool) -> Vec<String> {
         }
     }
     let mut subject = body.subject.0.iter().flat_map(|part| part.0.iter());
-    let common = subject.find(|field| field.oid == COMMON_NAME).filter(|_| !has_own_kind);
+    let common =
+        subject.find(|field| field.oid == COMMON_NAME).filter(|_| !has_own_kind && !is_limited);
     names.extend(common.map(|field| String::from_utf8_lossy(field.value.value()).into_owned()));
     names
 }
@@ -99,29 +124,42 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         let Some(roots) = &self.trust.roots else { return Ok(ServerCertVerified::assertion()) };
         let certificate = parse(own)?;
-        let dates = certificate.tbs_certificate.validity;
-        let [from, to] =
-            [dates.not_before, dates.not_after].map(|date| date.to_unix_duration().as_secs());
-        if !(from..=to).contains(&now.as_secs()) {
+        if !is_current(&certificate, now) {
+            let dates = certificate.tbs_certificate.validity;
             let why = format!("it is valid only from {} to {}", dates.not_before, dates.not_after);
             return Err(refuse(why, "renew it, or set this machine's clock"));
         }
+        let mut is_limited = false;
         if !roots.iter().any(|pinned| pinned == own) {
+            let sent = Vec::from_iter(chain.iter().filter_map(|link| parse(link).ok()));
+            let is_named = |root: &Certificate| {
+                sent.iter()
+                    .chain([&certificate])
+                    .any(|it| it.tbs_certificate.issuer == root.tbs_certificate.subject)
+            };
+            let issuers =
+                self.issuers.iter().filter(|(_, root)| is_named(root) && is_current(root, now));
+            let mut anchors = RootCertStore::empty();
+            anchors.add_parsable_certificates(issuers.clone().map(|(root, _)| root.clone()));
+            is_limited = sent.len() < chain.len()
+                || issuers.map(|(_, root)| root).chain(&sent).any(limits_names);
             let signed = ParsedCertificate::try_from(own).and_then(|own| {
                 verify_server_cert_signed_by_trust_anchor(
                     &own,
-                    &self.anchors,
+                    &anchors,
                     chain,
                     now,
                     self.algorithms.all,
                 )
             });
             let remedy = "give sslrootcert a file that holds the server's own certificate, or that of \
-                          its CA if it is X.509 v3 and no CA itself";
+                          its unexpired CA if it is X.509 v3 and no CA itself";
             signed.map_err(|why| refuse(why, remedy))?;
         }
-        let (names, host) =
-            (names(&certificate, matches!(host, ServerName::IpAddress(_))), host.to_str());
+        let (names, host) = (
+            names(&certificate, matches!(host, ServerName::IpAddress(_)), is_limited),
+            host.to_str(),
+        );
         if self.trust.checks_name && !names.iter().any(|name| fits(name, &host)) {
             let why = format!("it is not valid for name {host:?}, but for {names:?}");
             return Err(refuse(why, "use one of those, or sslmode=verify-ca with sslrootcert"));
