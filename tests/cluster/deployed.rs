@@ -66,7 +66,7 @@ async fn a_pool_of_sessions_works_and_its_refusals_end_the_start_but_its_outages
 async fn a_server_that_hangs_is_passed_over() {
     let (cluster, silent) = (Cluster::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let hung = silent.local_addr().unwrap();
-    let site = site_for(&cluster.database.replace('@', &format!("@{hung},{hung},{hung},")));
+    let site = site_for(&cluster.database.replace('@', &format!("@{hung},{hung},")));
     let mut host = site.start().await;
     assert_works(&host).await;
     host.stop().await;

@@ -17,10 +17,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::address::Address;
 use super::errors::{Away, NO_ANSWER, is_about_tls, is_outage};
-
-/// For a whole login, unless the URL has `connect_timeout`. It is shorter where another server waits.
-const ONLY_SERVER: Duration = Duration::from_secs(5);
-const ONE_OF_SEVERAL: Duration = Duration::from_secs(2);
+use super::session::PATIENCE;
 
 pub type Connection =
     tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
@@ -45,9 +42,9 @@ fn keep_worse(failure: &mut Option<anyhow::Error>, error: anyhow::Error) {
 }
 
 impl Address {
+    /// For a whole login.
     fn patience(&self) -> Duration {
-        let usual = if self.servers() == 1 { ONLY_SERVER } else { ONE_OF_SEVERAL };
-        self.config.get_connect_timeout().copied().unwrap_or(usual)
+        self.config.get_connect_timeout().copied().unwrap_or(PATIENCE)
     }
 
     /// Each address of each server has its own time.
@@ -150,7 +147,7 @@ async fn vet(pair: [(Client, Connection); 2]) -> Result<()> {
     });
     let mut seen = [BTreeSet::new(), BTreeSet::new()];
     for turn in [0, 0, 1, 0, 1, 1, 0, 1] {
-        let answer = timeout(ONLY_SERVER, clients[turn].simple_query("SELECT pg_backend_pid()"));
+        let answer = timeout(PATIENCE, clients[turn].simple_query("SELECT pg_backend_pid()"));
         for message in answer.await.context(NO_ANSWER)?? {
             if let SimpleQueryMessage::Row(row) = message {
                 seen[turn].extend(row.try_get(0)?.map(String::from));
