@@ -14,12 +14,16 @@ use super::schema::{self, BUSY_TIMEOUT};
 
 /// In pages of 4 KiB.
 const FOLD_AFTER: i64 = 4000;
+/// Large writes are folded sooner: little of them is written twice, and the next write waits less.
+const LARGE_WRITE: i64 = 200;
 const LARGE: i64 = 3 * FOLD_AFTER;
 /// A reader may be in the way for long.
 const TRY_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Wal {
     database: PathBuf,
+    /// After the last write.
+    pages: i64,
     helper: Option<(Instant, JoinHandle<()>)>,
 }
 
@@ -43,13 +47,15 @@ fn leave_at_close(db: &Connection) -> Result<()> {
 
 impl Wal {
     pub fn new(database: PathBuf) -> Self {
-        Self { database, helper: None }
+        Self { database, pages: 0, helper: None }
     }
 
     /// For after each write.
     pub fn tend(&mut self, db: &Connection) -> Result<()> {
         let (_, pages, folded) = measure(db)?;
-        if pages >= FOLD_AFTER && pages > folded && self.is_quick(pages - folded)? {
+        let added = pages - std::mem::replace(&mut self.pages, pages);
+        let due_at = if added >= LARGE_WRITE { FOLD_AFTER / 4 } else { FOLD_AFTER };
+        if pages >= due_at && pages > folded && self.is_quick(pages - folded)? {
             fold(db)?;
         }
         Ok(())
