@@ -57,9 +57,9 @@ impl World {
         for (claim, permit) in starts {
             self.check_start(place, &claim);
             let doomed = matches!(claim.purpose, Purpose::Fail(_));
-            let lingers = claim.purpose == Purpose::Alone && self.random.u8(..8) == 0;
+            let lingers = claim.purpose == Purpose::Alone && self.random.u8(..4) > 0;
             let time = if doomed { Duration::ZERO } else { self.call_time(&claim.stage) };
-            let next_at = self.now + time + ALONE_FOR * u32::from(lingers);
+            let next_at = self.now + time + ALONE_FOR * 5 / 4 * u32::from(lingers);
             let emitted = claim.checkpoint.clone().map(|saved| saved.emitted).unwrap_or_default();
             let call = Call {
                 stage: self.hosts[place].config[&claim.stage].clone(),

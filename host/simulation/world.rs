@@ -157,6 +157,12 @@ impl World {
             }
         }
         self.check_at_rest();
+        // A crash would seldom wait out a suspect's time alone.
+        let has_suspect =
+            self.hosts.iter().flat_map(Host::running).any(|call| call.is_alone(self.now));
+        if has_suspect && self.random.bool() {
+            self.now += ALONE_FOR;
+        }
         let longest = [2, 2, 2, 20, self.mix.slowest_ms][self.random.usize(..5)];
         self.now += Duration::from_millis(self.random.u64(1..=longest));
     }
