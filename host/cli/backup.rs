@@ -37,7 +37,7 @@ pub struct Args {
 impl Args {
     fn load(&self) -> Result<Config> {
         let config = config::load(&self.config.config)?;
-        let why = "this is for SQLite; for PostgreSQL use pg_dump, and then copy the files";
+        let why = "this is for SQLite; with PostgreSQL use pg_dump and pg_restore, and copy the files yourself";
         ensure!(config.database.is_none(), ConfigError(why.into()));
         Ok(config)
     }
@@ -106,8 +106,10 @@ async fn write(config: &Config, path: &Path) -> Result<Survey> {
 
 pub async fn restore(args: &Args) -> Result<()> {
     let config = args.load()?;
-    let open = || anyhow::Ok(ZipArchive::new(BufReader::new(File::open(&args.file)?))?);
-    let zip = open().with_context(|| format!("cannot read the backup {}", args.file.display()))?;
+    let name = args.file.display();
+    let file = File::open(&args.file).with_context(|| format!("cannot read the backup {name}"))?;
+    let zip = ZipArchive::new(BufReader::new(file))
+        .with_context(|| format!("cannot read {name}: it is not a backup, or it is cut short"))?;
     ensure!(
         zip.comment() == COMMENT.as_bytes(),
         "{} is no backup that this drainline knows",
@@ -120,15 +122,28 @@ pub async fn restore(args: &Args) -> Result<()> {
         "the data folder {} holds a database: move the folder away first",
         config.data_dir.display()
     );
-    let survey = unless_signalled(read(&config, zip)).await.context("nothing was restored")?;
-    Ok(writeln!(stdout(), "restored {}", summary(&survey))?)
+    store::expect_database(&config.data_dir).context("cannot write in the data folder")?;
+    let survey = unless_signalled(read(&config, zip)).await.context("the restore is incomplete")?;
+    if let Some(place) = &config.artifacts {
+        tracing::warn!(
+            "once it starts, the host removes from {place} the files of jobs that are newer than the \
+             backup: copy them first if you may want them"
+        );
+    }
+    writeln!(stdout(), "restored {}", summary(&survey))?;
+    let count = survey.faults.len();
+    ensure!(
+        count == 0,
+        "the backup was made of a damaged store; `check --store` lists the faults: {count}"
+    );
+    Ok(())
 }
 
-/// The database goes in last, so no host ever starts on half a restore.
+/// The database goes in last, and no host starts while that is expected and missing.
 async fn read(config: &Config, mut zip: ZipArchive<BufReader<File>>) -> Result<Survey> {
     let mut copy = temporary(&config.data_dir)?;
     io::copy(&mut zip.by_name(SQLITE_FILE)?, &mut copy).context("cannot unpack the database")?;
-    let survey = survey::files_of(copy.path())?;
+    let mut survey = survey::files_of(copy.path())?;
     let artifacts = Artifacts::open(config, &survey.identity).await?;
     let keys = survey
         .files
@@ -136,7 +151,7 @@ async fn read(config: &Config, mut zip: ZipArchive<BufReader<File>>) -> Result<S
         .flat_map(|(item, file)| file.parts.iter().map(|part| part_key(*item, part)));
     for key in BTreeSet::from_iter(keys) {
         let Some(index) = zip.index_for_name(&format!("{PARTS}{key}")) else {
-            tracing::warn!("the part {key} was damaged when the backup was made, and is missing");
+            survey.faults.push(format!("the part {key} is missing"));
             continue;
         };
         let mut bytes = Vec::new();

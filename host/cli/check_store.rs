@@ -42,7 +42,10 @@ pub async fn run(config: &Config) -> Result<()> {
     faults.iter().try_for_each(|fault| writeln!(out, "{}", printable(fault)))?;
     let size = ByteSize(files.iter().flat_map(|(_, file)| &file.parts).map(|part| part.size).sum());
     writeln!(out, "checked jobs: {jobs}, files: {} ({size})", files.len())?;
-    ensure!(faults.is_empty(), "the store is damaged; faults found: {}", faults.len());
+    let place = config.artifacts.as_ref().filter(|_| !damaged.is_empty());
+    let place =
+        place.map(|place| format!("; the files were looked for in {place}")).unwrap_or_default();
+    ensure!(faults.is_empty(), "the store is damaged; faults found: {}{place}", faults.len());
     Ok(writeln!(out, "the store is sound")?)
 }
 

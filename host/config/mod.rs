@@ -45,9 +45,12 @@ pub struct Config {
     #[serde(deserialize_with = "duration")]
     pub job_ttl: Duration,
     pub max_unfinished_jobs: u64,
+    #[serde(deserialize_with = "values::size")]
     pub min_free_space: ByteSize,
     /// For request bodies, answers and downloads together.
+    #[serde(deserialize_with = "values::size")]
     pub api_memory: ByteSize,
+    #[serde(deserialize_with = "values::count")]
     pub max_connections: u32,
     #[serde(deserialize_with = "duration")]
     pub idle_timeout: Duration,
@@ -156,15 +159,19 @@ pub struct Stage {
     pub next: Vec<String>,
     pub on_failure: Option<String>,
     pub publish: bool,
+    #[serde(deserialize_with = "values::count")]
     pub concurrency: u32,
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
+    #[serde(deserialize_with = "values::count")]
     pub max_attempts: u32,
     #[serde(deserialize_with = "duration")]
     pub give_up_after: Duration,
     #[serde(deserialize_with = "duration")]
     pub backoff: Duration,
+    #[serde(deserialize_with = "values::size")]
     pub memory: ByteSize,
+    #[serde(deserialize_with = "values::size")]
     pub max_output: ByteSize,
     pub grants: Grants,
     /// The plugin's own settings, as JSON text.

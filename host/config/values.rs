@@ -88,6 +88,16 @@ pub fn url<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Url>, D::Error> 
     Url::deserialize(from).map(Some).map_err(expected)
 }
 
+pub fn size<'de, D: Deserializer<'de>>(from: D) -> Result<bytesize::ByteSize, D::Error> {
+    let expected = |_| D::Error::custom("expected a size such as \"64MiB\" or \"10GiB\"");
+    bytesize::ByteSize::deserialize(from).map_err(expected)
+}
+
+pub fn count<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+    let expected = |_| D::Error::custom("expected a whole number such as 10, with no quotes");
+    u32::deserialize(from).map_err(expected)
+}
+
 pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
     const EXPECTED: &str = "expected a duration such as \"500ms\", \"25s\", \"1h\" or \"7d\"";
     let text = String::deserialize(from).map_err(|_| Error::custom(EXPECTED))?;

@@ -23,7 +23,7 @@ pub use data_dir::lock_data_dir;
 pub use items::*;
 pub use jobs::*;
 pub use link::Link;
-pub use sqlite::FILE_NAME as SQLITE_FILE;
+pub use sqlite::{FILE_NAME as SQLITE_FILE, expect_database};
 
 use crate::config::Config;
 use crate::engine::{ArtifactId, Batch, CommitError, HostId, HostInfo, ItemId, JobId};

@@ -75,11 +75,13 @@ async fn what_cannot_be_backed_up_or_restored_is_named() {
     for (name, cause) in [
         ("absent", "cannot read"),
         ("cut.zip", "cannot read"),
-        ("changed.zip", "nothing was restored"),
+        ("changed.zip", "the restore is incomplete"),
     ] {
         other.run(&["restore", name]).await.assert_failed(1, cause);
     }
-    other.run(&["restore", "whole.zip"]).await.assert_failed(0, "is missing");
+    other.run(&["serve"]).await.assert_failed(1, "a restore has begun");
+    other.run(&["restore", "whole.zip"]).await.assert_failed(1, "made of a damaged store");
+    assert_eq!(other.start().await.stats().await["jobs"]["succeeded"], 2);
 
     other.configure(&format!("database = \"postgres://127.0.0.1:1/none\"\n{ONE_STAGE}"));
     other.run(&["backup", "new.zip"]).await.assert_failed(2, "pg_dump");

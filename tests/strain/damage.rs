@@ -153,8 +153,14 @@ async fn damaged_pages_fail_readiness() {
     let page = deployment.number("SELECT rootpage FROM sqlite_schema WHERE name = 'items'") as u64;
     let file = std::fs::File::options().write(true).open(database).unwrap();
     file.write_all_at(&[0; 4096], (page - 1) * 4096).unwrap();
-    assert_known_to_be_damaged(&deployment.start().await, "check --store").await;
+    assert_known_to_be_damaged(&deployment.start().await, "restore a backup").await;
     assert_contains(findings(&deployment).await, "the database file");
+
+    file.write_all_at(&[7; 100], 0).unwrap();
+    for name in ["data/drainline.db-wal", "data/drainline.db-shm"] {
+        let _ = std::fs::remove_file(deployment.site.path(name));
+    }
+    deployment.site.run(&["serve"]).await.assert_failed(1, "restore a backup");
 }
 
 #[tokio::test]

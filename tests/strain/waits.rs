@@ -77,3 +77,16 @@ async fn the_manuals_recipe_erases_all_of_an_owners_jobs() {
     assert_eq!(each(&host.get("/api/v1/jobs").await.json["jobs"], "id"), json!([kept]));
     assert_contains(site.run(&["check"]).await.ok(), "not checked: each stage's `config`");
 }
+
+#[tokio::test]
+async fn the_keys_for_load_name_what_they_take() {
+    for (line, words) in [
+        ("api_memory = \"lots\"", "a size such as"),
+        ("api_memory = \"1MiB\"", "from \"32MiB\""),
+        ("max_connections = -1", "a whole number"),
+        ("max_connections = 0", "at least 1"),
+        ("idle_timeout = \"0s\"", "from \"1s\""),
+    ] {
+        Site::new(&format!("{line}\n{ONE_STAGE}")).run(&["check"]).await.assert_failed(2, words);
+    }
+}

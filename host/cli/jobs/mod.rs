@@ -60,6 +60,9 @@ enum Action {
         /// Go on from an earlier list's next_cursor
         #[arg(long)]
         cursor: Option<String>,
+        /// Print only the ids, one a line
+        #[arg(long, conflicts_with = "json")]
+        ids: bool,
     },
     /// Show a job with its attempts, logs and artifacts
     Show {
@@ -153,8 +156,14 @@ pub async fn run(args: Args) -> Result<()> {
             eprintln!("waiting for job {}", receipt.id);
             show(&client, out, receipt.id, follow).await
         }
-        Action::List { state, filters, limit, cursor } => {
+        Action::List { state, filters, limit, cursor, ids } => {
             let page = list(&client, state, &filters, limit, cursor).await?;
+            if ids {
+                return page
+                    .jobs
+                    .iter()
+                    .try_for_each(|job| out.print(&job.id, || job.id.to_string()));
+            }
             out.print(&page, || output::page(&page))
         }
         Action::Show { id, follow } => show(&client, out, id, follow).await,

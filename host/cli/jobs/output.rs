@@ -137,9 +137,13 @@ fn item(item: &Item) -> String {
     let status = status(item).map(|status| format!(": {status}")).unwrap_or_default();
     let mut lines = vec![printable(&format!("{} {}{status}", item.stage, word(item.state)))];
     lines.extend(item.due_at.map(|at| format!("  next try at {}", time(at))));
-    let suspect = item.waiting.as_ref().filter(|waiting| waiting.reason == Reason::Suspect);
-    let suspect = suspect.and_then(|waiting| waiting.name.as_deref()).map(printable);
-    lines.extend(suspect.map(|name| format!("  waiting: item {name} is a crash suspect")));
+    lines.extend(item.waiting.as_ref().and_then(|waiting| match (waiting.reason, &waiting.name) {
+        (Reason::Suspect, Some(name)) => {
+            Some(format!("  waits for the crash suspect {}", printable(name)))
+        }
+        (Reason::Slot, _) => Some("  waits for a free slot".into()),
+        _ => None,
+    }));
     let wear = [("crashes", item.crashes), ("interruptions", item.interruptions)];
     let wear = wear.iter().filter(|(_, count)| *count > 0);
     lines.extend(wear.map(|(what, count)| format!("  {what}: {count}")));

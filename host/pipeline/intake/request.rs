@@ -38,7 +38,8 @@ fn identity(request: Option<&Tree<'_>>, at: &str) -> Result<Option<Value>, Refus
     let Some(tree) = request.and_then(|request| request.at(at)) else { return Ok(None) };
     let value = tree.exact_value().ok_or_else(|| {
         Refusal::Unusable(format!(
-            "a number at {at} is too long to compare; send it as a string, of whole characters"
+            "the value at {at} cannot be compared: it holds a number that is too long (send it as a \
+             string), or half of a surrogate pair"
         ))
     })?;
     Ok(Some(value).filter(|value| !value.is_null()))

@@ -21,7 +21,9 @@ pub async fn survey(config: &Config) -> Result<Survey> {
     let mut tx = db.session().await.context("cannot open the database")?.waiting(PATIENCE);
     tx.set_in_transaction(true);
     tx.script(BEGIN).await?;
-    let applied = schema::applied(&mut tx).await.context("cannot read the schema `drainline`")?;
+    let applied = schema::applied(&mut tx)
+        .await
+        .context("cannot read the schema `drainline`; has a host run on this database?")?;
     ensure!(
         applied == schema::MIGRATIONS.len(),
         "its schema is older: start a host once, to bring it up to date"

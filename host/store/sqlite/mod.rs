@@ -37,6 +37,7 @@ use super::*;
 use crate::engine::{self, Loaded, Needs, Recovery};
 use readers::Readers;
 use rows::{Sql, SteadyClock, wall_clock};
+pub use soundness::expect_database;
 use writer::{Unavailable, Upkeep, Writer};
 
 /// In `data_dir`.
@@ -58,8 +59,9 @@ impl Sqlite {
     pub async fn open(path: &Path, link: Link) -> Result<Self> {
         let owned = path.to_owned();
         let opened = tokio::task::spawn_blocking(move || Self::connect(&owned, &link)).await?;
-        let store =
-            opened.with_context(|| format!("cannot open the database {}", path.display()))?;
+        let store = opened
+            .map_err(soundness::advise)
+            .with_context(|| format!("cannot open the database {}", path.display()))?;
         if path.metadata().is_ok_and(|file| file.len() <= soundness::CHECKED_AT_START) {
             let (readers, watch) = (store.readers.clone(), store.watch.clone());
             tokio::spawn(async move { readers.read(move |db| watch.check_pages(db)).await });

@@ -16,7 +16,23 @@ const MARKER: &str = "has-database";
 pub const CHECKED_AT_START: u64 = 32 << 20;
 /// No database is smaller, and SQLite takes a file of one byte for a new one.
 pub const SMALLEST: u64 = 512;
+const REMEDY: &str = "stop the host, move the data folder away, and restore a backup";
 const DAMAGED: &str = "the database is damaged";
+
+/// From here on, no host starts in this folder without a database.
+pub fn expect_database(data_dir: &Path) -> std::io::Result<()> {
+    fs::write(data_dir.join(MARKER), "")
+}
+
+fn is_damage(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+    matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+}
+
+/// For an error at the start.
+pub fn advise(error: anyhow::Error) -> anyhow::Error {
+    if is_damage(&error) { anyhow::anyhow!("{DAMAGED}: {error}; {REMEDY}") } else { error }
+}
 
 /// For before it is opened, which would make a new one and discard the log of the old.
 pub fn refuse_if_emptied(database: &Path) -> Result<()> {
@@ -27,8 +43,8 @@ pub fn refuse_if_emptied(database: &Path) -> Result<()> {
     let was_used = database.with_file_name(MARKER).exists() || (size.is_some() && has_files());
     ensure!(
         size.is_some_and(|size| size >= SMALLEST) || !was_used,
-        "it is {}, but this data folder has held jobs: restore a backup, or move the folder away to \
-         start with none",
+        "it is {}, but this data folder has held jobs, or a restore has begun: move the folder away, \
+         and then restore a backup or start with none",
         if size.is_some() { "empty" } else { "missing" }
     );
     Ok(())
@@ -46,7 +62,7 @@ impl Watch {
     /// For once it is open.
     pub fn new(database: &Path, alarm: Alarm) -> Result<Self> {
         // On a disk that is too full for this, the next start makes up for it.
-        let _ = fs::write(database.with_file_name(MARKER), "");
+        let _ = expect_database(&database.with_file_name(""));
         if rustix::fs::statfs(database).is_ok_and(|disk| is_on_network(disk.f_type as u32)) {
             tracing::warn!(
                 "the data folder is on a network file system, where SQLite can corrupt its \
@@ -57,15 +73,13 @@ impl Watch {
     }
 
     fn raise(&self, cause: impl std::fmt::Display) {
-        let advice = "`drainline check --store` lists the damage; restore a backup";
-        self.alarm.raise(DAMAGED, format!("{cause}; {advice}"));
+        self.alarm.raise(DAMAGED, format!("{cause}; {REMEDY}"));
     }
 
     /// Passes on the result of any use of the database.
     pub fn note<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| {
-            let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-            if matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) {
+            if is_damage(error) {
                 self.raise(error);
             }
         })
