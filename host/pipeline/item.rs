@@ -35,7 +35,7 @@ pub fn start(runner: &Arc<StageRunner>, claim: Claim, permit: RunPermit) {
     tokio::spawn(host.link.vital(run(runner, claim, permit, listed)));
 }
 
-async fn run(runner: Arc<StageRunner>, mut claim: Claim, permit: RunPermit, listed: Listed) {
+async fn run(runner: Arc<StageRunner>, mut claim: Claim, mut permit: RunPermit, listed: Listed) {
     let (ticket, started) = (claim.ticket, Timestamp::now());
     let Some((setup, plugin)) = runner.setup_and_plugin() else {
         return drop(end_call(&runner, permit, None));
@@ -53,6 +53,7 @@ async fn run(runner: Arc<StageRunner>, mut claim: Claim, permit: RunPermit, list
     };
     drop(listed);
     let store = store.as_deref();
+    permit.ran_for = store.and_then(|store| store.live.ran_for.get().copied());
     let used_files = store.is_some_and(|store| store.live.used_files.load(Ordering::Relaxed));
     if matches!(end, CallEnd::Lost | CallEnd::Returned(GuestExit::Lost)) {
         drop(end_call(&runner, permit, None));

@@ -1,7 +1,8 @@
 //! What the caller of a plugin lends it, and what comes back.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -44,6 +45,8 @@ pub struct Live {
     pub should_stop: AtomicBool,
     /// Set by the call once it opens a file.
     pub used_files: AtomicBool,
+    /// Set by the call as it ends.
+    pub ran_for: OnceLock<Duration>,
     pub progress: Mutex<Option<Progress>>,
     /// The masked tail of the guest's output, at most `LOG_TAIL` bytes.
     pub log: Mutex<String>,

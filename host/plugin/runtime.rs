@@ -5,7 +5,7 @@ use std::path::Path;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use bytes::Bytes;
@@ -91,12 +91,15 @@ impl Runtime {
         let shared = self.0;
         let blocks = sandbox.reads_files();
         let (work, stop) = abortable(async move {
+            let (began, live) = (Instant::now(), call.live.clone());
             let mut run = pin!(call::run(&plugin, sandbox, call, &shared.descriptors));
-            poll_fn(|context| {
+            let exit = poll_fn(|context| {
                 let _ticking = shared.ticker.ticking();
                 run.as_mut().poll(context)
             })
-            .await
+            .await;
+            let _ = live.ran_for.set(began.elapsed());
+            exit
         });
         let task = match blocks {
             true => shared.guests.spawn_blocking(|| shared.guests.handle().block_on(work)),

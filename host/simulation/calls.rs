@@ -159,7 +159,8 @@ impl World {
         let settling = self.next_number();
         let host = &mut self.hosts[place];
         let mut call = host.calls.remove(&number).unwrap();
-        let (permit, ticket) = (call.permit.take().unwrap(), call.claim.ticket);
+        let (mut permit, ticket) = (call.permit.take().unwrap(), call.claim.ticket);
+        permit.ran_for = Some(self.now - call.since);
         if matches!(
             end,
             CallEnd::TimedOut

@@ -281,7 +281,7 @@ impl<R> Coordinator<R> {
         {
             wants.extend(slots.want(name, horizon, now));
         } else {
-            letters = self.outbox.take(now);
+            letters = self.outbox.take(now, self.stages.values().any(Slots::has_quick_work));
             if letters.is_empty() && !self.stages.values().any(is_due) {
                 return None;
             }

@@ -8,9 +8,11 @@ use crate::engine::{Answer, Command};
 
 /// Each kind has a share of every commit, so neither submits nor accepted work can starve the other.
 const MAX_SUBMITS: usize = 256;
-/// So many are never spread over two commits.
+/// An even share is never smaller.
 const FEW_SUBMITS: usize = 16;
-const WORK_FLOWS_FOR: Duration = Duration::from_millis(100);
+/// While quick work flows, a commit takes only this many more submits than results.
+const SUBMITS_BEYOND_WORK: usize = 4;
+const WORK_FLOWS_FOR: Duration = Duration::from_secs(2);
 const MAX_OTHERS: usize = 1024;
 const MAX_BYTES_EACH: usize = 2 << 20;
 /// Commands that write this much wait in a line of their own. While others wait too, only every
@@ -131,7 +133,8 @@ impl<R> Outbox<R> {
         Some(Bundle { letters: vec![letter], patient: true })
     }
 
-    pub fn take(&mut self, now: Duration) -> Vec<Letter<R>> {
+    /// `is_quick` says that a stage is busy with calls so short that a flood would slow it much.
+    pub fn take(&mut self, now: Duration, is_quick: bool) -> Vec<Letter<R>> {
         let due = Vec::from_iter(self.parked.extract_if(.., |(at, _)| *at <= now));
         for (_, letter) in due.into_iter().rev() {
             self.line(&letter).push_front(letter);
@@ -144,9 +147,10 @@ impl<R> Outbox<R> {
         // take turns to idle. Even shares keep one crowd with each.
         let even_share = (self.submits.len() + self.last_submits).div_ceil(2);
         // Accepted work comes first: while it flows, a flood gets in hardly faster than it.
-        let work = self.last_work.filter(|(at, _)| now < *at + WORK_FLOWS_FOR);
-        let most = work.map_or(even_share, |(_, work)| even_share.min(work + FEW_SUBMITS / 2));
-        let submits = fitting(&self.submits, most.clamp(FEW_SUBMITS, MAX_SUBMITS), MAX_BYTES_EACH);
+        let work = self.last_work.filter(|(at, _)| is_quick && now < *at + WORK_FLOWS_FOR);
+        let beside_work = work.map_or(usize::MAX, |(_, work)| work + SUBMITS_BEYOND_WORK);
+        let most = even_share.clamp(FEW_SUBMITS, MAX_SUBMITS).min(beside_work);
+        let submits = fitting(&self.submits, most, MAX_BYTES_EACH);
         let heavy_turn =
             (!self.was_heavy || submits + others == 0) && !(self.has_side_lane && submits > 0);
         let heavy = if heavy_turn { fitting(&self.heavy, MAX_OTHERS, MAX_BYTES_EACH) } else { 0 };
@@ -260,7 +264,7 @@ mod tests {
     }
 
     fn next(outbox: &mut Outbox<char>) -> String {
-        outbox.take(Duration::ZERO).iter().filter_map(|letter| letter.reply).collect()
+        outbox.take(Duration::ZERO, true).iter().filter_map(|letter| letter.reply).collect()
     }
 
     #[test]
@@ -272,11 +276,12 @@ mod tests {
     }
 
     #[test]
-    fn a_flood_gets_a_full_share_only_while_no_work_flows() {
+    fn a_flood_gets_a_full_share_only_while_no_quick_work_flows() {
         let mut outbox = outbox(1000, 1, 0);
         let counts = [(); 3].map(|()| next(&mut outbox).matches('s').count());
-        assert_eq!(counts, [FEW_SUBMITS; 3]);
-        assert_eq!(outbox.take(WORK_FLOWS_FOR).len(), MAX_SUBMITS);
+        assert_eq!(counts, [1 + SUBMITS_BEYOND_WORK; 3]);
+        assert_eq!(outbox.take(Duration::ZERO, false).len(), MAX_SUBMITS);
+        assert_eq!(outbox.take(WORK_FLOWS_FOR, true).len(), MAX_SUBMITS);
     }
 
     #[test]

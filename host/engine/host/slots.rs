@@ -11,6 +11,8 @@ use crate::engine::{Claim, Outlook, Purpose, Ticket, Want};
 const QUICK: Duration = Duration::from_millis(5);
 /// The most that one call counts for in that average.
 const SLOW: Duration = Duration::from_millis(40);
+/// Up to this average, the delay of a commit full of submits is a large part of a call.
+const NOT_SLOW: Duration = Duration::from_millis(35);
 /// A call with a larger input and request counts as slow, so that few are held in memory.
 const SMALL: usize = 64 << 10;
 const MAX_AHEAD: u32 = 256;
@@ -37,6 +39,8 @@ pub struct StageRules {
 pub struct RunPermit {
     pub stage: Arc<str>,
     pub ticket: Ticket,
+    /// For its holder to set: how long the guest itself ran, if it returned.
+    pub ran_for: Option<Duration>,
     since: Duration,
     /// None if no plugin is called.
     is_small: Option<bool>,
@@ -66,6 +70,8 @@ pub(super) struct Slots {
     needs_slot: bool,
     /// None until it has run a call.
     mean_call: Option<Duration>,
+    /// The guests' own part of that, which a crowd of requests does not lengthen.
+    mean_run: Option<Duration>,
     /// Its want may be what a commit was refused for, so it gets one to itself.
     pub apart: bool,
     /// Why it cannot claim.
@@ -108,6 +114,10 @@ impl Slots {
 
     pub fn is_busy(&self) -> bool {
         self.running > 0 || !self.unsettled.is_empty() || !self.held.is_empty()
+    }
+
+    pub fn has_quick_work(&self) -> bool {
+        self.is_busy() && self.mean_run.is_some_and(|mean| mean < NOT_SLOW)
     }
 
     /// A closed stage ends only after a look that finds nothing.
@@ -248,13 +258,16 @@ impl Slots {
         let is_call = !matches!(claim.purpose, Purpose::Fail(_));
         let is_small = is_call.then_some(claim.input.len() + claim.request.len() <= SMALL);
         let (stage, ticket) = (claim.stage.clone(), claim.ticket);
-        (claim, RunPermit { stage, ticket, since: now, is_small })
+        (claim, RunPermit { stage, ticket, ran_for: None, since: now, is_small })
     }
 
     pub fn end(&mut self, permit: &RunPermit, now: Duration) {
         self.running -= 1;
         if self.unmarked.get(&permit.ticket.key).is_some_and(|(_, it)| *it == permit.ticket) {
             self.unmarked.remove(&permit.ticket.key);
+        }
+        if let Some(ran) = permit.ran_for.map(|ran| ran.min(SLOW)) {
+            self.mean_run = Some((self.mean_run.unwrap_or(ran) * 7 + ran) / 8);
         }
         if let Some(is_small) = permit.is_small {
             let took = if is_small { SLOW.min(now - permit.since) } else { SLOW };
