@@ -2,6 +2,7 @@
 
 mod backup;
 mod crowds;
+mod cursors;
 mod damage;
 mod full_disk;
 mod large_jobs;
