@@ -212,7 +212,7 @@ export async function strain(run) {
     }
     for (const clients of [512, 5120].map(run.scaled)) {
       const name = `A backlog on ${store} while ${figure(clients)} clients post`;
-      const found = await interleave(run, { [name]: (folder) => flooded(run, folder, store, clients) });
+      const found = await interleave(once, { [name]: (folder) => flooded(run, folder, store, clients) });
       const against = { name: "no flood", value: found(name, "alone") };
       rows.push(
         { work: name, unit: "items/s", value: found(name, "beside"), against, target: { atLeast: 1 / 3 } },
