@@ -15,6 +15,24 @@ const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
 pub fn configure() {
     // SAFETY: it writes a global, and no other thread exists to read it.
     unsafe { libmimalloc_sys::mi_option_set_default(PURGE_DELAY, 100) };
+    #[cfg(target_env = "gnu")]
+    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
+        keep_to_one_arena();
+    }
+}
+
+/// The C library sets 64 MiB of address space aside for each thread that allocates through it. Under
+/// `ulimit -v` that would leave none for the guests.
+#[cfg(target_env = "gnu")]
+#[expect(unsafe_code, reason = "the C library has no safe wrapper for this")]
+fn keep_to_one_arena() {
+    use std::ffi::c_int;
+    const M_ARENA_MAX: c_int = -8;
+    // SAFETY: this is its signature in `malloc.h`. It takes no pointer, and locks what it changes.
+    unsafe extern "C" {
+        safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+    }
+    mallopt(M_ARENA_MAX, 1);
 }
 
 /// Gives memory that has long been free back to the system. Left alone, mimalloc does that only

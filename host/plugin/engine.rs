@@ -4,6 +4,8 @@ use anyhow::Result;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 const MIB: usize = 1024 * 1024;
+/// Without the pool, a memory can grow by this much before it must move.
+pub const ROOM_TO_GROW: usize = 64 * MIB;
 /// For reloads that raise the concurrency. An unused slot costs only address space.
 const SPARE_SLOTS: u32 = 256;
 /// The pool holds this many for every slot, so no component can use up another's share.
@@ -20,8 +22,8 @@ pub fn new(slots: u32) -> Result<Engine> {
     Ok(pooled.or_else(|error| {
         tracing::warn!("no room for an instance pool, so calls will start more slowly: {error:#}");
         // Address space is short, so bounds checks stand in for 4 GiB of it for each memory.
-        config.memory_reservation(16 * MIB as u64).memory_guard_size(64 * 1024);
-        Engine::new(config.memory_reservation_for_growth(64 * MIB as u64))
+        config.memory_reservation(0).memory_guard_size(64 * 1024);
+        Engine::new(config.memory_reservation_for_growth(ROOM_TO_GROW as u64))
     })?)
 }
 

@@ -46,7 +46,7 @@ async fn a_call_waits_for_sockets_that_others_hold_and_fails_if_there_are_never_
 #[tokio::test]
 async fn items_wait_for_address_space() {
     let site = gated_site(&format!("{ONE_STAGE}concurrency = 64\nmax_attempts = 1"));
-    let host = start_under(&format!("--as={}", 3u64 << 30), &site).await;
+    let host = start_under(&format!("--as={}", 2u64 << 30), &site).await;
     submit_many(&host, 100, &work(json!([{"do": "allocate", "bytes": 20 * MIB}, gate()]))).await;
     assert_contains(&host.logged("item could not run").await["error"], "short of memory");
     site.write("gates/open", "");

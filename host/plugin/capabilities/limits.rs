@@ -8,6 +8,7 @@ use wasmtime::{ResourceLimiter, Result, Trap};
 use wasmtime_wasi_http::FieldMapError;
 
 use crate::plugin::call::Halt;
+use crate::plugin::engine::ROOM_TO_GROW;
 use crate::plugin::{GuestExit, shortage};
 
 const KIB: usize = 1024;
@@ -96,8 +97,10 @@ impl Memory {
 impl ResourceLimiter for Memory {
     fn memory_growing(&mut self, from: usize, to: usize, most: Option<usize>) -> Result<bool> {
         let may = self.grow(to.saturating_sub(from), most.is_none_or(|most| to <= most))?;
-        // To grow, a memory may have to move.
-        shortage::check_address_space(to as u64).map_err(Halt)?;
+        // Only a new memory, or one that may have to move, maps anything.
+        if from == 0 || to > ROOM_TO_GROW {
+            shortage::check_address_space((to + ROOM_TO_GROW) as u64).map_err(Halt)?;
+        }
         Ok(may)
     }
 
