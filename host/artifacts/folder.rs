@@ -66,8 +66,9 @@ impl Blobs for Folder {
     }
 
     async fn get(&self, key: &str, range: Range<u64>) -> Result<Option<Bytes>> {
+        // Made here, since each thread that reads would otherwise keep megabytes of its own for these.
+        let mut bytes = vec![0; (range.end - range.start) as usize];
         self.at(key, move |path| {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
             let read =
                 File::open(path).and_then(|file| file.read_exact_at(&mut bytes, range.start));
             Ok(unless(read, &[ErrorKind::NotFound, ErrorKind::UnexpectedEof])?
