@@ -2,23 +2,18 @@
 
 use std::time::Duration;
 
+use axum::Json;
 use axum::http::StatusCode;
 use axum::response::Response;
-use axum::{Extension, Json};
-use futures_util::future::try_join_all;
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Serialize;
+use utoipa::ToSchema;
 
-use super::extract::{Path, Payload, Query};
+use super::extract::Path;
 use super::jobs::show_job;
 use super::view::Job;
 use super::{App, Problem};
-use crate::engine::{Cancelled, JobId, Retried, State};
-use crate::store::Filter;
+use crate::engine::{Cancelled, JobId, Retried, State, Woken};
 
-/// Retries sent to the store at once, so that they share commits.
-const RETRY_BATCH: u32 = 100;
 /// How long the answer to a change waits for room. A 503 would say that nothing had changed.
 const ONCE_DONE: Duration = Duration::MAX;
 
@@ -44,9 +39,7 @@ pub async fn cancel_job(app: App, Path(id): Path<JobId>) -> Result<Response, Pro
     let jobs = app.jobs.clone();
     match to_the_end(async move { jobs.cancel(id).await }).await? {
         Cancelled::Done => show_job(app, id, ONCE_DONE).await,
-        Cancelled::AlreadyEnded(state) => {
-            Err(Problem::conflict(format!("job {id} has already ended: its state is {state}")))
-        }
+        Cancelled::AlreadyEnded(state) => Err(already_ended(id, state)),
         Cancelled::NotFound => Err(Problem::no_job(id)),
     }
 }
@@ -95,70 +88,27 @@ pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Response, Prob
     }
 }
 
-// Unknown fields are refused because a misspelt filter would retry everything.
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct RetryQuery {
-    /// Any state but `failed` matches nothing.
-    #[param(inline)]
-    state: Option<State>,
-    pipeline: Option<String>,
-    /// Jobs with a failed item in this stage.
-    stage: Option<String>,
-    owner: Option<String>,
-    /// Jobs created at or after this time.
-    #[serde(default, deserialize_with = "super::extract::time")]
-    since: Option<Timestamp>,
-    /// Only count.
-    dry_run: Option<bool>,
-}
-
-#[derive(Default, Serialize, Deserialize, ToSchema)]
-pub struct RetryCounts {
-    /// Failed jobs that match the filters.
-    pub matched: u64,
-    /// Those that are queued again. A retry of one of the others says what is in its way.
-    pub retried: u64,
-}
-
-/// Retry every failed job that matches
-#[utoipa::path(post, path = "/api/v1/jobs/retry", tag = "jobs",
-    params(RetryQuery),
+/// Wake a job
+///
+/// Its items that wait for a time are due at once: those before `run_at`, in a debounce, in backoff or suspended.
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/wake", tag = "jobs",
+    params(("id" = Uuid, Path)),
     responses(
-        (status = 200, description = "How many matched and how many were retried", body = RetryCounts),
-        (status = 400, description = "A parameter is unknown or malformed, or there is a body"),
+        (status = 200, description = "The job, none of whose items waits for a time", body = Job),
+        (status = 404, description = "There is no such job"),
+        (status = 409, description = "It has ended"),
     ),
 )]
-pub async fn retry_jobs(
-    app: App,
-    Query(query): Query<RetryQuery>,
-    Extension(Payload(body)): Extension<Payload>,
-) -> Result<Json<RetryCounts>, Problem> {
-    if !matches!(body.trim_ascii(), b"" | b"{}") {
-        return Err(Problem::bad_request("put the filters and dry_run in the query, not the body"));
+pub async fn wake_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
+    match app.jobs.wake(id).await? {
+        Woken::Done | Woken::NotWaiting => show_job(app, id, ONCE_DONE).await,
+        Woken::AlreadyEnded(state) => Err(already_ended(id, state)),
+        Woken::NotFound => Err(Problem::no_job(id)),
     }
-    let RetryQuery { state, pipeline, stage, owner, since, dry_run } = query;
-    let filter = Filter { state: state.or(Some(State::Failed)), pipeline, stage, owner, since };
-    let (jobs, mut counts, mut cursor) = (&app.jobs, RetryCounts::default(), None);
-    if filter.state != Some(State::Failed) {
-        return Ok(Json(counts));
-    }
-    loop {
-        let page = jobs.list(filter.clone(), cursor, RETRY_BATCH).await?;
-        counts.matched += page.jobs.len() as u64;
-        if dry_run != Some(true) {
-            let (jobs, ids) = (jobs.clone(), page.jobs.clone());
-            let retry_all =
-                async move { try_join_all(ids.iter().map(|&(_, id)| jobs.retry(id))).await };
-            let answers = to_the_end(retry_all).await?;
-            counts.retried += answers.iter().filter(|&&it| it == Retried::Done).count() as u64;
-        }
-        cursor = page.next();
-        if cursor.is_none() {
-            return Ok(Json(counts));
-        }
-    }
+}
+
+fn already_ended(id: JobId, state: State) -> Problem {
+    Problem::conflict(format!("job {id} has already ended: its state is {state}"))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -35,9 +35,11 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
     }
 }
 
+pub const A_TIME: &str = "expected a time with its zone, such as 2030-01-31T09:00:00Z";
+
 /// For an optional parameter.
 pub fn time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
-    let expected = |_| Error::custom("expected a time with its zone, such as 2030-01-31T09:00:00Z");
+    let expected = |_| Error::custom(A_TIME);
     Timestamp::deserialize(from).map(Some).map_err(expected)
 }
 

@@ -21,7 +21,7 @@ use crate::engine::{ITEM_BITS, JobId, State};
 use crate::json;
 use crate::store::{Filter, PAGE_BUDGET, Span};
 
-const JSON: &str = "application/json";
+pub const JSON: &str = "application/json";
 const DEFAULT_JOBS: u32 = 50;
 const DEFAULT_ITEMS: u32 = 100;
 pub const MAX_LIMIT: u32 = 1000;
@@ -156,7 +156,7 @@ impl IntoResponse for JobPage {
 )]
 pub async fn list_jobs(app: App, Query(query): Query<ListQuery>) -> Result<JobPage, Problem> {
     let ListQuery { state, pipeline, stage, owner, since, cursor, limit } = query;
-    let filter = Filter { state, pipeline, stage, owner, since };
+    let filter = Filter { state, pipeline, stage, owner, since, unfinished: false };
     Ok(page(&app, filter, cursor, checked(limit.unwrap_or(DEFAULT_JOBS))?).await?)
 }
 

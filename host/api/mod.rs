@@ -1,6 +1,7 @@
 //! The HTTP face of a host: the API, downloads, probes and the dashboard.
 
 mod auth;
+pub mod bulk;
 mod control;
 mod dashboard;
 mod deployment;
@@ -13,6 +14,7 @@ mod openapi;
 pub mod owners;
 mod probes;
 mod problem;
+pub mod schedules;
 mod server;
 mod slow_clients;
 mod submit;
@@ -30,8 +32,7 @@ use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::pipeline::{Front, Intake, Jobs, Owners, Status};
-pub use control::RetryCounts;
+use crate::pipeline::{Front, Intake, Jobs, Owners, Schedules, Status};
 pub use extract::MAX_BODY_SIZE;
 pub use jobs::MAX_LIMIT;
 use memory::Memory;
@@ -45,6 +46,7 @@ struct Context {
     intake: Intake,
     jobs: Jobs,
     owners: Owners,
+    schedules: Schedules,
     status: Status,
     memory: Memory,
     /// Ends event streams.
@@ -79,11 +81,22 @@ fn router(front: Front, memory: Memory, close: CancellationToken) -> anyhow::Res
         .routes(routes!(events::watch_job))
         .routes(routes!(control::cancel_job))
         .routes(routes!(control::retry_job))
-        .routes(routes!(control::retry_jobs))
+        .routes(routes!(control::wake_job))
+        .routes(routes!(bulk::retry_jobs))
+        .routes(routes!(bulk::wake_jobs))
         .routes(routes!(control::pause_stage))
         .routes(routes!(control::resume_stage))
         .routes(routes!(owners::list_owners))
         .routes(routes!(owners::get_owner, owners::set_owner, owners::erase_owner))
+        .routes(routes!(schedules::list_schedules))
+        .routes(routes!(
+            schedules::get_schedule,
+            schedules::set_schedule,
+            schedules::delete_schedule
+        ))
+        .routes(routes!(schedules::pause_schedule))
+        .routes(routes!(schedules::resume_schedule))
+        .routes(routes!(schedules::run_schedule))
         .routes(routes!(deployment::get_stats))
         .routes(routes!(deployment::list_plugins))
         .routes(routes!(deployment::list_shutdowns))
@@ -93,7 +106,7 @@ fn router(front: Front, memory: Memory, close: CancellationToken) -> anyhow::Res
         .routes(routes!(probes::readyz))
         .routes(routes!(probes::metrics))
         .split_for_parts();
-    let Front { intake, jobs, owners, status } = front;
+    let Front { intake, jobs, owners, schedules, status } = front;
     let description = openapi::describe(routes)?;
     Ok(router
         .route("/openapi.json", get(openapi::document))
@@ -102,7 +115,16 @@ fn router(front: Front, memory: Memory, close: CancellationToken) -> anyhow::Res
         .method_not_allowed_fallback(async |method: Method| {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes no {method}"))
         })
-        .with_state(Arc::new(Context { intake, jobs, owners, status, memory, close, description })))
+        .with_state(Arc::new(Context {
+            intake,
+            jobs,
+            owners,
+            schedules,
+            status,
+            memory,
+            close,
+            description,
+        })))
 }
 
 async fn no_route(uri: Uri, headers: HeaderMap) -> Response {

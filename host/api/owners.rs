@@ -157,7 +157,7 @@ pub(super) async fn set_owner(
 
 /// Erase an owner
 ///
-/// Stops their work at once, forgets their settings, and erases all the jobs and files that they have now.
+/// Stops their work at once, forgets their settings, and erases all the jobs, files and schedules that they have now.
 #[utoipa::path(delete, path = "/api/v1/owners/{owner}", tag = "owners",
     params(("owner" = String, Path)),
     responses(

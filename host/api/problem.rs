@@ -87,7 +87,7 @@ impl From<Refusal> for Problem {
             Refusal::Stopping | Refusal::Trouble(_) | Refusal::Store(_) | Refusal::Stuck(_) => {
                 Self::unavailable(detail)
             }
-            Refusal::NoPipeline { .. } => Self::not_found(detail),
+            Refusal::NoPipeline { .. } | Refusal::NoSchedule => Self::not_found(detail),
             Refusal::Malformed(_) => Self::bad_request(detail),
             Refusal::Unusable(_) => Self::unprocessable(detail),
             Refusal::KeyReused(job) => Self::unprocessable(detail).naming(job),

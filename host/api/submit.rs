@@ -6,12 +6,14 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use clap::ValueEnum;
+use jiff::Timestamp;
 
-use super::extract::{Path, Payload};
+use super::extract::{A_TIME, Path, Payload};
 use super::view::{AnyObject, Receipt};
 use super::{App, Problem};
+use crate::config::parse_duration;
 use crate::engine::Priority;
-use crate::pipeline::{Admitted, Submission};
+use crate::pipeline::{Admitted, Submission, Wanted};
 
 /// Of unknown parameters.
 const MAX_WARNINGS: usize = 10;
@@ -23,6 +25,8 @@ const MAX_WARNINGS: usize = 10;
     params(
         ("pipeline" = String, Path, description = "A pipeline in the config"),
         ("priority" = inline(Option<Priority>), Query, nullable = false, description = "Among its owner's jobs; the default is `normal`"),
+        ("delay" = Option<String>, Query, nullable = false, example = "10m", description = "How long it waits before it may start, up to a year"),
+        ("run_at" = Option<Timestamp>, Query, nullable = false, description = "When it may start, up to a year ahead; not with `delay`"),
         ("Idempotency-Key" = Option<String>, Header, nullable = false, pattern = "^[!-~]([ -~]{0,253}[!-~])?$",
             description = "Makes a repeat of this request return the same job"),
     ),
@@ -30,9 +34,9 @@ const MAX_WARNINGS: usize = 10;
     responses(
         (status = 202, description = "The job is stored", body = Receipt,
             headers(("Location" = String, description = "The job's URL"))),
-        (status = 200, description = "The same request made this job earlier", body = Receipt,
+        (status = 200, description = "The same request made this job earlier, or this one has merged into it by `debounce`", body = Receipt,
             headers(("Location" = String, description = "The job's URL"))),
-        (status = 400, description = "The body is not a JSON object, or the key or priority is malformed"),
+        (status = 400, description = "The body is not a JSON object, or the key, `priority`, `delay` or `run_at` is malformed"),
         (status = 404, description = "There is no such pipeline"),
         (status = 408, description = "The body came too slowly"),
         (status = 409, description = "Another request's unfinished job holds the `unique_by` value"),
@@ -48,35 +52,67 @@ pub async fn submit_job(
     headers: HeaderMap,
     Extension(Payload(body)): Extension<Payload>,
 ) -> Result<Response, Problem> {
+    let idempotency_key = idempotency_key(&headers)?;
+    let (wanted, warnings) = options(query.as_deref().unwrap_or_default())?;
+    let admitted =
+        app.intake.submit(Submission { pipeline, body: &body, idempotency_key, wanted }).await?;
+    Ok(receipt(&app, admitted, warnings))
+}
+
+pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&[u8]>, Problem> {
     let mut keys = headers.get_all("idempotency-key").iter();
-    let idempotency_key = keys.next().map(|key| key.as_bytes());
-    if keys.next().is_some() {
-        return Err(Problem::bad_request("send one Idempotency-Key, not several"));
+    match (keys.next(), keys.next()) {
+        (key, None) => Ok(key.map(|key| key.as_bytes())),
+        _ => Err(Problem::bad_request("send one Idempotency-Key, not several")),
     }
-    let (priority, warnings) = options(query.as_deref().unwrap_or_default())?;
-    let Admitted { id, state, is_new } =
-        app.intake.submit(Submission { pipeline, body: &body, idempotency_key, priority }).await?;
+}
+
+pub fn receipt(
+    app: &App,
+    Admitted { id, state, is_new }: Admitted,
+    warnings: Vec<String>,
+) -> Response {
     let config = app.status.config();
     let base = config.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/'));
     let location = [(LOCATION, format!("{base}/api/v1/jobs/{id}"))];
     let status = if is_new { StatusCode::ACCEPTED } else { StatusCode::OK };
-    Ok((status, location, Json(Receipt { id, state, warnings })).into_response())
+    (status, location, Json(Receipt { id, state, warnings })).into_response()
 }
 
 /// An unknown parameter is not refused, since a sender may add some of its own.
-fn options(query: &str) -> Result<(Priority, Vec<String>), Problem> {
-    let (mut priority, mut warnings) = (None, Vec::new());
+fn options(query: &str) -> Result<(Wanted, Vec<String>), Problem> {
+    let (mut wanted, mut warnings) = (Wanted::default(), Vec::new());
     for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
-        if name == "priority" {
-            let given = Priority::from_str(&value, true);
-            let given =
-                given.map_err(|_| Problem::bad_request("priority must be high, normal or low"))?;
-            if priority.replace(given).is_some_and(|earlier| earlier != given) {
-                return Err(Problem::bad_request("send one priority, not several"));
+        let taken = match &*name {
+            "priority" => {
+                let given = Priority::from_str(&value, true);
+                once(&mut wanted.priority, given.map_err(|_| "expected high, normal or low".into()))
             }
-        } else if warnings.len() < MAX_WARNINGS {
-            warnings.push(format!("the unknown parameter \"{name:.60}\" is ignored"));
-        }
+            "delay" => once(&mut wanted.delay, parse_duration(&value)),
+            "run_at" => once(&mut wanted.run_at, parse_time(&value)),
+            _ if warnings.len() >= MAX_WARNINGS => Ok(()),
+            _ => {
+                warnings.push(format!("the unknown parameter \"{name:.60}\" is ignored"));
+                Ok(())
+            }
+        };
+        taken.map_err(|why| Problem::bad_request(format!("{name}: {why:.200}")))?;
     }
-    Ok((priority.unwrap_or_default(), warnings))
+    Ok((wanted, warnings))
+}
+
+fn once<T: Copy + PartialEq>(
+    known: &mut Option<T>,
+    given: Result<T, String>,
+) -> Result<(), String> {
+    let given = given?;
+    let differs = known.replace(given).is_some_and(|earlier| earlier != given);
+    if differs { Err("send one, not several".into()) } else { Ok(()) }
+}
+
+fn parse_time(text: &str) -> Result<Timestamp, String> {
+    // The + of an offset that was not escaped arrives as a space.
+    let with_plus =
+        || text.rsplit_once(' ').and_then(|(time, zone)| format!("{time}+{zone}").parse().ok());
+    text.parse().ok().or_else(with_plus).ok_or_else(|| A_TIME.into())
 }

@@ -9,7 +9,7 @@ use utoipa::openapi::schema::AdditionalProperties;
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema};
 use uuid::Uuid;
 
-use crate::engine::{CallOutcome, CallRecord, ItemId, Priority, Progress, State};
+use crate::engine::{CallOutcome, CallRecord, ItemId, Priority, Progress, ScheduleTick, State};
 use crate::json::Verbatim;
 use crate::pipeline::{Holdups, Jobs, Waiting};
 use crate::store::{self};
@@ -48,6 +48,9 @@ pub struct Job {
     pub owner: Option<String>,
     #[serde(default)]
     pub priority: Priority,
+    /// The time that was asked for, with `run_at` or `delay`.
+    pub run_at: Option<Timestamp>,
+    pub schedule: Option<ScheduleTick>,
     // Null if its stored form is damaged.
     #[schema(schema_with = <AnyObject as utoipa::PartialSchema>::schema)]
     pub request: Verbatim,
@@ -131,6 +134,8 @@ impl Job {
             state: job.state,
             owner: job.owner,
             priority: job.priority,
+            run_at: job.run_at,
+            schedule: job.tick.as_ref().map(ScheduleTick::from),
             request: Verbatim::new(job.request).unwrap_or_else(|_| Verbatim::null()),
             created_at: job.created_at,
             finished_at: job.finished_at,

@@ -3,9 +3,12 @@
 use std::io::{Write, stdout};
 
 use anyhow::Result;
+use jiff::Timestamp;
 
-use super::{ConfigFile, check_store};
+use super::{ConfigFile, check_store, schedules};
 use crate::config::{self, Graph};
+use crate::engine::ticks::read::UPCOMING;
+use crate::engine::timestamp;
 use crate::pipeline::Setup;
 use crate::plugin::{Library, Runtime};
 
@@ -41,6 +44,16 @@ pub async fn run(args: &Args) -> Result<()> {
         let unused =
             if started || graph.feeders(name).next().is_some() { "" } else { "; nothing feeds it" };
         writeln!(out, "stage {name} runs {} ({digest:.19}){unused}", stage.plugin)?;
+    }
+    for (name, schedule) in &config.schedules {
+        let cadence = schedule.cadence();
+        let Ok((timetable, _)) = cadence.timetable() else { continue };
+        writeln!(out, "schedule {name} submits to {}; its next ticks:", schedule.pipeline)?;
+        for tick in
+            timetable.from(timetable.after(Timestamp::now().as_millisecond())).take(UPCOMING)
+        {
+            writeln!(out, "  {}", schedules::local(cadence.zone(), timestamp(tick)))?;
+        }
     }
     writeln!(out, "{} is valid", path.display())?;
     writeln!(

@@ -11,15 +11,15 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use ring::digest;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::checksum;
 use super::terminal::printable;
 use crate::api::view::{Artifact, Job, Receipt};
 use crate::config::ConfigError;
-use crate::engine::{JobId, Priority, State};
+use crate::engine::{JobId, State};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -108,14 +108,29 @@ impl Client {
     }
 
     /// `request` is a JSON object.
+    /// For the route of an owner or a schedule, and what follows its name.
+    pub fn named(
+        &self,
+        method: Method,
+        kind: &str,
+        name: &str,
+        rest: &[&str],
+    ) -> Result<RequestBuilder> {
+        // A URL's path would drop these, and so name another route.
+        let is_nameable = !matches!(name, "" | "." | "..");
+        ensure!(is_nameable, ConfigError(format!("{name:?} cannot be a name in a URL")));
+        Ok(self.request(method, &[&["v1", kind, name], rest].concat()))
+    }
+
+    /// `options` are the query's parameters.
     pub async fn submit(
         &self,
         pipeline: &str,
         request: impl Into<reqwest::Body>,
         idempotency_key: Option<&str>,
-        priority: Option<Priority>,
+        options: &impl Serialize,
     ) -> Result<Receipt> {
-        let mut post = self.request(Method::POST, &[pipeline]).query(&[("priority", priority)]);
+        let mut post = self.request(Method::POST, &[pipeline]).query(options);
         if let Some(key) = idempotency_key {
             let key = HeaderValue::from_str(key).ok();
             post = post.header("idempotency-key", key.context("the key must be printable ASCII")?);

@@ -6,13 +6,30 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::client::Client;
+use super::output::Output;
 use crate::config::{self, ConfigError};
 
 const INSTEAD: &str = "or give --url and --token, or set DRAINLINE_URL and DRAINLINE_TOKEN";
 
+/// The flags of every command that speaks to a running host.
+#[derive(clap::Args)]
+pub struct Remote {
+    /// Print JSON, one document per line, instead of tables
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Remote {
+    pub fn connect(self) -> Result<(Client, Output)> {
+        Ok((self.connection.client()?, Output { json: self.json }))
+    }
+}
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
-pub struct Connection {
+struct Connection {
     /// The host's URL [default: from the config's `listen`]
     #[arg(long, global = true, env = "DRAINLINE_URL", hide_env_values = true)]
     url: Option<String>,
@@ -25,7 +42,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn client(self) -> Result<Client> {
+    fn client(self) -> Result<Client> {
         let url = match given(&self.url) {
             Some(url) => url,
             None => url_of(self.setting("listen")?.as_deref().unwrap_or(config::DEFAULT_LISTEN)),

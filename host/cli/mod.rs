@@ -16,6 +16,7 @@ mod migrate;
 mod output;
 mod owners;
 mod plugin;
+mod schedules;
 mod serve;
 mod terminal;
 
@@ -60,10 +61,12 @@ enum Command {
     Check(check::Args),
     /// Start a plugin's project, inspect a built component, or run one item with no server.
     Plugin(plugin::Args),
-    /// Submit, list, show, retry, cancel or delete jobs on a running host.
+    /// Submit, list, show, retry, wake, cancel or delete jobs on a running host.
     Jobs(jobs::Args),
     /// List, weight, pause or erase the owners of jobs on a running host.
     Owners(owners::Args),
+    /// List, set, pause, run or delete schedules on a running host.
+    Schedules(schedules::Args),
     /// Copy a SQLite deployment's jobs and files into one file. The host may be running.
     Backup(backup::Args),
     /// Fill an empty data folder from a backup.
@@ -113,6 +116,7 @@ fn execute(command: Command) -> Result<()> {
             Command::Plugin(args) => plugin::run(args).await,
             Command::Jobs(args) => jobs::run(args).await,
             Command::Owners(args) => owners::run(args).await,
+            Command::Schedules(args) => schedules::run(args).await,
             Command::Init(args) => init::run(&args),
             Command::Serve(args) => serve::run(args).await,
             Command::Check(args) => check::run(&args).await,

@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::Result;
 use comfy_table::Table;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::terminal::{one_line, printable};
@@ -30,6 +31,16 @@ impl Output {
             written => Ok(written?),
         }
     }
+}
+
+pub fn time(at: Timestamp) -> String {
+    format!("{at:.0}")
+}
+
+/// A line for each that has a value.
+pub fn facts<const N: usize>(all: [(&str, Option<String>); N]) -> String {
+    let line = |(name, it): (&str, Option<String>)| Some(format!("{name:9} {}", printable(&it?)));
+    Vec::from_iter(all.into_iter().filter_map(line)).join("\n")
 }
 
 /// A state or an outcome, as the API spells it.

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use reqwest::Method;
 
-use super::connect::Connection;
-use super::output::{Output, clipped, headed};
+use super::connect::Remote;
+use super::output::{clipped, headed};
 use crate::api::MAX_LIMIT;
 use crate::api::owners::{Owner, OwnerList, OwnerSettings};
-use crate::config::ConfigError;
 use crate::engine::owners::MAX_WEIGHT;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -19,10 +18,7 @@ pub struct Args {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
-    connection: Connection,
-    /// Print JSON instead of tables
-    #[arg(long, global = true)]
-    json: bool,
+    remote: Remote,
 }
 
 #[derive(clap::Subcommand)]
@@ -49,7 +45,7 @@ enum Action {
     Pause { owner: String },
     /// Let a paused owner's items start again
     Resume { owner: String },
-    /// Stop an owner's work, and erase all their jobs, files and settings
+    /// Stop an owner's work, and erase all their jobs, files, schedules and settings
     Erase {
         owner: String,
         /// Return only once all is gone
@@ -59,13 +55,8 @@ enum Action {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let (client, out) = (args.connection.client()?, Output { json: args.json });
-    let route = |method, owner: &str| {
-        // A URL's path would drop these, and so name another route.
-        let is_nameable = !matches!(owner, "" | "." | "..");
-        ensure!(is_nameable, ConfigError(format!("{owner:?} cannot be an owner's name in a URL")));
-        Ok(client.request(method, &["v1", "owners", owner]))
-    };
+    let (client, out) = args.remote.connect()?;
+    let route = |method, owner: &str| client.named(method, "owners", owner, &[]);
     let set = |owner, weight, paused| {
         anyhow::Ok(route(Method::PUT, owner)?.json(&OwnerSettings { weight, paused }))
     };

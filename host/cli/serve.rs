@@ -57,7 +57,11 @@ pub async fn run(args: Args) -> Result<()> {
                     heap::trim_for_ever(),
                 )
             };
-            tokio::join!(frozen.run_until_cancelled(until_signal), pipeline::watch_health(&host));
+            tokio::join!(
+                frozen.run_until_cancelled(until_signal),
+                pipeline::watch_health(&host),
+                pipeline::make_ticks(&host),
+            );
             Ok(())
         }
     });

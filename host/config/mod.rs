@@ -5,7 +5,9 @@ mod limits;
 mod load;
 mod mailbox;
 mod references;
+mod schedule;
 mod smtp;
+mod timetable;
 mod validate;
 mod values;
 
@@ -21,14 +23,18 @@ pub use graph::Graph;
 pub use limits::Limit;
 pub use load::{ConfigError, load, load_string};
 pub use mailbox::parse_mailbox;
+pub use schedule::{Cadence, Missed, Overlap, Schedule};
 pub use smtp::{EhloName, Oauth, Smtp, SmtpTls};
+pub use timetable::{Timetable, parse_zone};
 pub use validate::listen_address;
-pub use values::{Mask, Origin, Secret};
-use values::{any_case, duration};
+use values::duration;
+pub use values::{Mask, Origin, Secret, any_case, parse_duration};
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
+/// The longest that a job is put off. It covers a leap year.
+pub const YEAR: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// A whole, valid config. Paths are absolute and references are resolved.
 #[derive(Clone, PartialEq, Deserialize)]
@@ -67,6 +73,7 @@ pub struct Config {
     pub pipelines: BTreeMap<String, Pipeline>,
     pub stages: BTreeMap<String, Stage>,
     pub limits: BTreeMap<String, Limit>,
+    pub schedules: BTreeMap<String, Schedule>,
     /// Hides the values that came from references.
     #[serde(skip)]
     pub mask: Mask,
@@ -97,6 +104,7 @@ impl Default for Config {
             pipelines: BTreeMap::new(),
             stages: BTreeMap::new(),
             limits: BTreeMap::new(),
+            schedules: BTreeMap::new(),
             mask: Mask::default(),
         }
     }
@@ -140,6 +148,19 @@ pub struct Pipeline {
     #[serde(default, deserialize_with = "values::some_count")]
     pub max_unfinished_per_owner: Option<u32>,
     pub order_by: Option<String>,
+    pub debounce: Option<Debounce>,
+    #[serde(default, deserialize_with = "values::some_duration")]
+    pub job_ttl: Option<Duration>,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `by`, `quiet` and `max`")]
+pub struct Debounce {
+    pub by: String,
+    #[serde(deserialize_with = "duration")]
+    pub quiet: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub max: Duration,
 }
 
 #[derive(Clone, PartialEq, Deserialize)]

@@ -24,7 +24,9 @@ impl Resolver<'_> {
     fn table(&mut self, table: &mut DeTable<'_>) -> Result<(), Mistake> {
         for (key, value) in table.iter_mut() {
             self.path.push(key.get_ref().to_string());
-            self.value(value)?;
+            if !self.is_literal() {
+                self.value(value)?;
+            }
             self.path.pop();
         }
         Ok(())
@@ -55,10 +57,17 @@ impl Resolver<'_> {
         Ok(())
     }
 
+    /// A request is shown to clients, and is no place for a secret.
+    fn is_literal(&self) -> bool {
+        matches!(self.path.as_slice(), [section, _, key] if section == "schedules" && key == "request")
+    }
+
     /// A plugin's only setting may well be called `file`.
     fn must_be_table(&self) -> bool {
         match self.path.as_slice() {
-            [section] | [section, _] => section == "stages" || self.path == ["pipelines"],
+            [section] | [section, _] => {
+                section == "stages" || self.path == ["pipelines"] || self.path == ["schedules"]
+            }
             [section, _, key] => section == "stages" && key == "config",
             _ => false,
         }

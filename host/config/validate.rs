@@ -6,7 +6,9 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use url::Host;
 
-use super::{Config, Graph, Pipeline, Smtp, Stage, limits, parse_mailbox};
+use super::{
+    Config, Debounce, Graph, Pipeline, Schedule, Smtp, Stage, YEAR, limits, parse_mailbox,
+};
 
 const MAX_CONCURRENCY: u32 = 1000;
 /// Names are keys of indexes, which PostgreSQL bounds.
@@ -32,6 +34,9 @@ pub fn check(config: &Config) -> Checked {
     }
     for (name, stage) in &config.stages {
         check_stage(config, &format!("stages.{name}"), name, stage)?;
+    }
+    for (name, schedule) in &config.schedules {
+        check_schedule(config, &format!("schedules.{name}"), name, schedule)?;
     }
     match Graph::cycle(&config.stages) {
         Some(ring) => Err((
@@ -197,7 +202,25 @@ fn check_pipeline(config: &Config, key: &str, name: &str, pipeline: &Pipeline) -
     let (has_owners, most) = (pipeline.owner_by.is_some(), pipeline.max_unfinished_per_owner);
     require(has_owners || !pipeline.owner_required, field("owner_required"), "needs `owner_by`")?;
     require(has_owners || most.is_none(), field("max_unfinished_per_owner"), "needs `owner_by`")?;
-    require(most != Some(0), field("max_unfinished_per_owner"), "must be at least 1")
+    require(most != Some(0), field("max_unfinished_per_owner"), "must be at least 1")?;
+    let Some(Debounce { by, quiet, max }) = &pipeline.debounce else { return Ok(()) };
+    require(
+        pipeline.unique_by.is_none(),
+        field("debounce"),
+        "has no meaning with `unique_by`, which refuses the submissions that it would merge",
+    )?;
+    check_pointer(field("debounce.by"), &Some(by.clone()))?;
+    require(quiet.as_millis() > 0, field("debounce.quiet"), "must be at least 1ms")?;
+    require(max >= quiet, field("debounce.max"), "must be at least as long as `quiet`")?;
+    require(*max <= YEAR, field("debounce.max"), "may be a year at most")
+}
+
+fn check_schedule(config: &Config, key: &str, name: &str, schedule: &Schedule) -> Checked {
+    check_name(key, name)?;
+    let Schedule { pipeline, .. } = schedule;
+    let why = format!("there is no pipeline {pipeline:?}");
+    require(config.pipelines.contains_key(pipeline), format!("{key}.pipeline"), why)?;
+    schedule.cadence().timetable().map(drop).map_err(|(field, why)| (format!("{key}.{field}"), why))
 }
 
 fn check_stage(config: &Config, key: &str, name: &str, stage: &Stage) -> Checked {

@@ -12,7 +12,8 @@ use super::{CardRow, Checkpoint, JobRow, NewJob, Output, QueueRow, State};
 pub struct Changes<'a> {
     pub pauses: BTreeMap<&'a str, bool>,
     pub changed_jobs: Vec<JobRow>,
-    pub new_jobs: Vec<(JobRow, &'a NewJob)>,
+    /// Each with its `run_at`, on the wall clock.
+    pub new_jobs: Vec<(JobRow, &'a NewJob, Option<i64>)>,
     pub checkpoints: Vec<(i64, &'a Checkpoint)>,
     pub dropped_checkpoints: Vec<i64>,
     pub stashed: Vec<Stashed<'a>>,
@@ -22,6 +23,9 @@ pub struct Changes<'a> {
     pub moved_items: Vec<QueueRow>,
     /// Each with its input, or what names that in the stash. A job's first item has the request.
     pub new_items: Vec<(QueueRow, Cow<'a, str>)>,
+    pub merged: Vec<Merged<'a>>,
+    /// Each replaces any that an erased job has left.
+    pub merged_keys: Vec<MergedKey<'a>>,
     /// Ended items that go back to the queue, with their input and their history `renewed`.
     pub revived: Vec<QueueRow>,
     /// Failed items that become cancelled ones.
@@ -40,6 +44,22 @@ pub struct Changes<'a> {
     /// Each replaces any of its id.
     pub cards: Vec<CardRow>,
     pub dropped_cards: Vec<String>,
+}
+
+/// A debounced job's new request. With it, the job's `priority` and `line` may have changed, and its
+/// first item's `priority` and `limit_key`.
+pub struct Merged<'a> {
+    pub job: JobRow,
+    pub limit_key: Arc<str>,
+    pub request: &'a str,
+}
+
+/// An idempotency key that leads to a debounced job, and the request that came with it.
+pub struct MergedKey<'a> {
+    pub seq: i64,
+    pub pipeline: &'a str,
+    pub key: &'a str,
+    pub request: &'a str,
 }
 
 pub struct Ended<'a> {

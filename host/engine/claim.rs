@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ledger::{Entry, Origin};
-use super::{Checkpoint, History, ItemId, JobId, Moment, Priority, Ticket};
+use super::{Checkpoint, History, ItemId, JobId, Moment, Priority, Tick, Ticket};
 use super::{duration, item_number, stash};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,13 +21,14 @@ pub struct Claim {
     pub digest: Option<Arc<str>>,
     /// Whether a host died while it held the item, which may have left files behind.
     pub after_crash: bool,
-    /// Since it was made or retried by hand.
+    /// See `QueueRow::born_at`.
     pub age: Duration,
     /// Since it was due.
     pub waited: Duration,
     /// Empty if its job has none.
     pub owner: Arc<str>,
     pub priority: Priority,
+    pub tick: Option<Tick>,
     pub limit_key: Arc<str>,
     /// When its limits let it start, if that is not simply now.
     pub moment: Option<Moment>,
@@ -69,6 +70,7 @@ pub enum Doom {
 /// The large columns of a claimed item, as they are stored.
 pub struct Payload {
     pub job: JobId,
+    pub tick: Option<Tick>,
     /// The error says which column cannot be read.
     pub content: Result<Content, String>,
 }
@@ -103,7 +105,7 @@ pub(super) struct Pick {
 }
 
 impl Pick {
-    pub fn new(entry: &Entry<'_>, purpose: Purpose, now: i64) -> Self {
+    pub fn new(entry: &Entry<'_>, purpose: Purpose, tick: Option<Tick>, now: i64) -> Self {
         let row = &entry.row;
         let birth = if let Origin::New(birth) = entry.origin { Some(birth) } else { None };
         let job = birth.map(|birth| birth.job).unwrap_or_default();
@@ -122,6 +124,7 @@ impl Pick {
             waited: duration(now - row.due_at),
             owner: row.owner.clone().unwrap_or_default(),
             priority: row.priority,
+            tick,
             limit_key: row.limit_key.clone(),
             moment: None,
             charge: None,
@@ -145,9 +148,9 @@ impl Pick {
 
 impl Claim {
     fn fill(&mut self, payload: Option<Payload>) -> Result<(), String> {
-        let Payload { job, content } =
+        let Payload { job, tick, content } =
             payload.ok_or("its job is unreadable: the row is missing")?;
-        self.ticket.item.job = job;
+        (self.ticket.item.job, self.tick) = (job, tick);
         let Content { request, input, history, checkpoint } = content?;
         self.input = input.unwrap_or_else(|| request.clone());
         if stash::named_by(&self.input).is_some() {

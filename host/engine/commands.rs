@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::stash::{self, Piece};
-use super::{CheckpointInfo, HostId, ItemId, JobId, Moment, Output, Priority, State, compared};
+use super::ticks::cards::Fate;
+use super::ticks::{Edited, ScheduleChange};
+use super::{CheckpointInfo, HostId, ItemId, JobId, Moment, NewJob, Output, State, Submitted};
 use crate::config::Origin;
 
 /// What a row costs to write, besides its texts.
@@ -18,12 +20,15 @@ pub enum Command {
     Cancel(JobId),
     /// Reruns some of the job's failed items.
     Retry(JobId, Stretch),
+    /// Makes the job's items due now.
+    Wake(JobId),
     /// Erases the job in any state.
     Delete(JobId),
     /// Erases the job if it ended at least this long ago.
     Expire(JobId, Duration),
     Pause(Arc<str>, bool),
     Owner(Arc<str>, OwnerChange),
+    Schedule(Arc<str>, ScheduleChange),
     /// Closes the key in each of its stage's limits, for this long.
     HoldLimits(LimitKey, Duration),
     Pace(Arc<Pace>),
@@ -45,6 +50,10 @@ pub enum Answer {
     Submitted(Submitted),
     Cancelled(Cancelled),
     Retried(Retried),
+    Woken(Woken),
+    Edited(Edited),
+    /// None if no tick was dealt with.
+    Ticked(Option<Fate>),
     Settled(SettleResult),
     /// None if the wait is too long, and then no turn was taken.
     Paced(Option<Moment>),
@@ -89,60 +98,20 @@ pub struct Pace {
     pub is_stalled: bool,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct NewJob {
-    pub pipeline: String,
-    pub stage: Arc<str>,
-    /// A JSON object.
-    pub request: Arc<str>,
-    /// These four hold at most 255 bytes each, and no NUL.
-    pub owner: Option<String>,
-    pub idempotency_key: Option<String>,
-    pub unique_value: Option<String>,
-    pub order_value: Option<String>,
-    pub priority: Priority,
-    /// That of its first item.
-    pub limit_key: Arc<str>,
-    pub max_unfinished: u64,
-    pub max_per_owner: Option<u32>,
-}
-
-/// Something that only one job of a pipeline can hold.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Guard {
-    pub kind: GuardKind,
-    pub pipeline: String,
-    pub value: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum GuardKind {
-    /// Held for as long as the job is kept.
-    IdempotencyKey,
-    /// Held while the job is unfinished.
-    UniqueValue,
-}
-
-/// In the order of the checks: the key, the unique value, the room.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Submitted {
-    Accepted(JobId),
-    /// The same request, under the same key or unique value.
-    Repeated(JobId, State),
-    /// The key belongs to another request.
-    KeyReused(JobId),
-    /// An unfinished job with another request holds the unique value.
-    Conflict(JobId),
-    Full,
-    /// Its owner has `max_per_owner` unfinished jobs in the pipeline.
-    OwnerFull,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cancelled {
     /// Also when it already was.
     Done,
     /// It had succeeded or failed.
+    AlreadyEnded(State),
+    NotFound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Woken {
+    Done,
+    /// It is unfinished, and none of its items waits for a time.
+    NotWaiting,
     AlreadyEnded(State),
     NotFound,
 }
@@ -272,9 +241,17 @@ impl Command {
     /// The job that it needs locked whole, with all its unfinished items.
     pub fn whole_job(&self) -> Option<JobId> {
         match self {
-            Self::Cancel(id) | Self::Retry(id, _) | Self::Delete(id) | Self::Expire(id, _) => {
-                Some(*id)
-            }
+            Self::Cancel(id) | Self::Wake(id) | Self::Delete(id) => Some(*id),
+            Self::Retry(id, _) | Self::Expire(id, _) => Some(*id),
+            _ => None,
+        }
+    }
+
+    /// The job that it may make.
+    pub fn new_job(&self) -> Option<&NewJob> {
+        match self {
+            Self::Submit(job) => Some(job),
+            Self::Schedule(_, change) => change.new_job(),
             _ => None,
         }
     }
@@ -294,14 +271,14 @@ impl Command {
     /// Roughly how much it writes.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Submit(job) => job.request.len(),
+            Self::Schedule(_, ScheduleChange::Set(draft)) => draft.request.len(),
             Self::Report(_, report) => report.history.len(),
             Self::Checkpoint(_, saved) => {
                 saved.state.len() + saved.emitted.iter().map(String::len).sum::<usize>()
             }
             Self::Stash(_, piece) => stash::weight(&piece.values),
             Self::Settle(settlement) => settlement.bytes(),
-            _ => 0,
+            _ => self.new_job().map_or(0, |job| job.request.len()),
         }
     }
 }
@@ -323,24 +300,5 @@ impl Settlement {
             () => emitted.iter().map(|value| value.len() * (1 + next.len())).sum(),
         };
         history + values + (emitted.len() * next.len() + outputs.len()) * ROW_BYTES
-    }
-}
-
-impl NewJob {
-    pub fn line(&self) -> Option<Arc<str>> {
-        self.order_value
-            .as_ref()
-            .map(|value| format!("{}/{}", self.pipeline, compared::digest(value)).into())
-    }
-
-    /// In the order that they are checked.
-    pub fn guards(&self) -> impl Iterator<Item = Guard> {
-        let given = [
-            (GuardKind::IdempotencyKey, &self.idempotency_key),
-            (GuardKind::UniqueValue, &self.unique_value),
-        ];
-        given.into_iter().filter_map(|(kind, value)| {
-            Some(Guard { kind, value: value.clone()?, pipeline: self.pipeline.clone() })
-        })
     }
 }

@@ -13,8 +13,9 @@ use super::ledger::Ledger;
 use super::loaded::Busy;
 use super::schedule::{Schedule, Scheduler};
 use super::submit::Gate;
+use super::ticks::TICKS_CHANGED;
 use super::{Answer, Changes, Claim, Command, HostId, Loaded, Outlook, Payload, Rules, Source};
-use super::{Usage, Want, limits, order, owners, results, stopping};
+use super::{Usage, Want, debounce, limits, order, owners, results, stopping, ticks};
 
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -65,7 +66,7 @@ pub struct Outcome {
     pub answers: Vec<Answer>,
     pub claims: Vec<Claim>,
     pub outlooks: BTreeMap<Arc<str>, Outlook>,
-    /// The stages in which it left new work for other hosts.
+    /// The stages in which it left new work for other hosts, and perhaps `TICKS_CHANGED`.
     pub news: BTreeSet<Arc<str>>,
 }
 
@@ -86,8 +87,8 @@ impl Command {
     pub fn phase(&self) -> u8 {
         match self {
             Self::Retry(..) | Self::Pause(..) | Self::Owner(..) | Self::HoldLimits(..) => 0,
-            Self::Submit(_) => 1,
-            Self::Cancel(_) | Self::Delete(_) | Self::Expire(..) => 2,
+            Self::Submit(_) | Self::Schedule(..) => 1,
+            Self::Cancel(_) | Self::Wake(_) | Self::Delete(_) | Self::Expire(..) => 2,
             _ => 3,
         }
     }
@@ -96,27 +97,37 @@ impl Command {
 /// It fails only if `source` does, or gives a card that is damaged.
 pub async fn plan<'a>(
     batch: &'a Batch,
-    loaded: Loaded,
+    mut loaded: Loaded,
     source: &mut impl Source,
 ) -> Result<Plan<'a>> {
     let controls = Controls::new(&loaded.jobs, loaded.pasts);
-    let gate = Gate::new(loaded.rivals, loaded.unfinished_jobs, loaded.new_jobs);
+    let mut gate = Gate::new(loaded.rivals, loaded.unfinished_jobs, loaded.new_jobs);
+    gate.busy_guards = std::mem::take(&mut loaded.busy.guards);
     let mut ledger = Ledger::new((loaded.now, loaded.wall), loaded.jobs, &batch.rules);
     loaded.queue.into_iter().for_each(|row| ledger.admit(row));
     let board = &mut Board::default();
     for command in &batch.commands {
         owners::want_for(board, command);
         limits::want_for(board, &batch.rules, command);
+        ticks::want_for(board, command);
     }
+    debounce::want_for(board, &batch.commands);
     board.fetch(source).await?;
+    batch.commands.iter().for_each(|command| ticks::want_more_for(board, command));
+    gate.busy_lines = debounce::load(&mut ledger, board, source, &batch.commands).await?;
     let answers = apply(batch, &mut ledger, board, &loaded.busy, (gate, controls));
 
+    let ended = debounce::want_for_ended(&ledger, board);
+    ticks::want_for_jobs(&ledger, board);
     stopping::follow(&mut ledger, board, source, &batch.commands, &answers).await?;
+    debounce::close(board, ended);
+    ticks::follow_jobs(&mut ledger, board);
     let mut scheduler = Scheduler::new(ledger, board, batch, loaded.windows)?;
     let tidied = scheduler.stages_to_tidy();
     order::follow(&mut scheduler.ledger, scheduler.board, source, &tidied).await?;
-    let Schedule { picks, outlooks, news } =
-        scheduler.run(source, &loaded.paused, loaded.may_claim).await?;
+    let Schedule { picks, outlooks, mut news } =
+        scheduler.run(source, &loaded.paused, &tidied, loaded.may_claim).await?;
+    news.extend(scheduler.ledger.events.ticks_changed.then(|| TICKS_CHANGED.into()));
 
     let mut changes = scheduler.ledger.close();
     (changes.cards, changes.dropped_cards) = board.close();
@@ -137,12 +148,13 @@ fn apply<'a>(
     let now = ledger.now;
     for (command, answer) in commands {
         *answer = match command {
-            Command::Submit(job) => gate.submit(ledger, board, busy, job),
+            Command::Submit(job) => gate.submit(ledger, board, job, None),
+            Command::Schedule(name, change) => ticks::apply(ledger, board, &mut gate, name, change),
             Command::Pause(stage, paused) => {
                 ledger.changes.pauses.insert(stage, *paused);
                 Answer::Done(true)
             }
-            Command::Owner(name, change) => owners::change(board, name, *change),
+            Command::Owner(name, change) => owners::change(board, name, *change, now),
             Command::HoldLimits(key, length) => limits::hold(board, batch, key, now, *length),
             Command::Pace(request) => Answer::Paced(limits::pace(board, batch, request, now)),
             Command::Recover(recovery) => results::recover(ledger, busy, recovery),

@@ -1,13 +1,13 @@
-//! What is done to whole jobs: cancel, retry, delete and expiry.
+//! What is done to whole jobs: cancel, retry, wake, delete and expiry.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::ledger::{Ledger, Origin};
+use super::ledger::{Entry, Ledger, Origin};
 use super::loaded::Busy;
 use super::submit::Gate;
 use super::{Answer, Cancelled, Command, JobId, JobRow, MAX_ITEMS_PER_JOB, Past, QueueRow};
-use super::{Retried, State, Stretch, item_key, item_number, millis};
+use super::{Retried, State, Stretch, Why, Woken, item_key, item_number, millis};
 
 /// If the next stretch of a retry never comes, the item that waits for it runs after this.
 pub const HELD_BACK_FOR: Duration = Duration::from_secs(30);
@@ -44,10 +44,13 @@ impl Controls {
             (Command::Cancel(_), job) => {
                 Answer::Cancelled(job.map_or(Cancelled::NotFound, |job| cancel(ledger, &job)))
             }
+            (Command::Wake(_), job) => {
+                Answer::Woken(job.map_or(Woken::NotFound, |job| wake(ledger, &job)))
+            }
             (Command::Retry(..), None) => Answer::Retried(Retried::NotFound),
             (Command::Retry(_, stretch), Some(job)) => {
                 let past = self.pasts.remove(&id).unwrap_or_default();
-                if past.guard.as_ref().is_some_and(|(guard, _)| busy.guards.contains(guard)) {
+                if past.guard.as_ref().is_some_and(|(guard, _)| gate.busy_guards.contains(guard)) {
                     return Answer::Busy;
                 }
                 Answer::Retried(retry(ledger, gate, &job, past, *stretch))
@@ -77,6 +80,23 @@ fn cancel(ledger: &mut Ledger<'_>, job: &JobRow) -> Cancelled {
         }
     }
     Cancelled::Done
+}
+
+fn wake(ledger: &mut Ledger<'_>, job: &JobRow) -> Woken {
+    if job.state.has_ended() {
+        return Woken::AlreadyEnded(job.state);
+    }
+    let now = ledger.now;
+    let waiting =
+        ledger.unfinished_of(job.seq).filter(|row| row.hold.is_none() && row.due_at > now);
+    let waiting = Vec::from_iter(waiting.map(|row| (row.key, row.is_unbegun())));
+    for &(key, is_unbegun) in &waiting {
+        ledger.move_item(key, |row| (row.due_at, row.born_at) = (now, row.born_at.min(now)));
+        if is_unbegun {
+            ledger.events.retime(job);
+        }
+    }
+    if waiting.is_empty() { Woken::NotWaiting } else { Woken::Done }
 }
 
 fn cancel_items(ledger: &mut Ledger<'_>, seq: i64) {
@@ -147,7 +167,10 @@ fn set_due(ledger: &mut Ledger<'_>, key: i64, wait: Duration) {
     let due_at = ledger.now + millis(wait);
     if ledger.item(key).is_some_and(|row| row.hold.is_none()) {
         let entry = ledger.change_item(key).into_iter();
-        entry.for_each(|entry| (entry.row.due_at, entry.row.backoff) = (due_at, false));
+        for Entry { row, .. } in entry {
+            (row.due_at, row.why) =
+                (due_at, if row.why == Why::Backoff { Why::Delay } else { row.why });
+        }
     }
 }
 

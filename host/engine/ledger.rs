@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::changes::{Changes, Counts, Ended, NewArtifact};
-use super::{JobId, JobRow, NewJob, Output, QueueRow, Rules, State, Ticket};
-use super::{item_key, item_range, job_seq, stash};
+use super::changes::{Changes, Counts, Ended, Merged, NewArtifact};
+use super::{JobId, JobRow, NewJob, Output, QueueRow, Rules, Start, State, Tick, Ticket, Why};
+use super::{item_key, item_range, job_seq, millis, stash};
 
 pub(super) struct Ledger<'a> {
     pub now: i64,
@@ -15,6 +15,8 @@ pub(super) struct Ledger<'a> {
     queue: BTreeMap<i64, Entry<'a>>,
     /// The keys that have left the queue, which the store does not know yet.
     gone: BTreeSet<i64>,
+    /// The last request of each job that a submission has merged into.
+    pub merged: BTreeMap<i64, &'a str>,
     pub rules: &'a Rules,
     pub events: Events,
     pub changes: Changes<'a>,
@@ -26,10 +28,15 @@ pub(super) struct Events {
     /// To add to the counts of unfinished jobs, by owner and pipeline.
     pub owned: BTreeMap<(Arc<str>, Arc<str>), i64>,
     /// Of the jobs that have a line: those with new work from outside, and those that have ended.
-    pub joined: Vec<JobRow>,
+    pub joined: Vec<i64>,
     pub left: Vec<JobRow>,
-    /// Items that were cancelled while a host held them, each with its job's line.
-    pub cut: Vec<(QueueRow, Option<Arc<str>>)>,
+    /// Those of `joined` that are due at another time than before.
+    pub retimed: BTreeSet<i64>,
+    /// Of the jobs that schedules made: those that have ended, and with true, those that were retried.
+    pub ticked: Vec<(Arc<str>, i64, bool)>,
+    pub ticks_changed: bool,
+    /// Items that were cancelled while a host held them, each with its job's lines.
+    pub cut: Vec<(QueueRow, Vec<Arc<str>>)>,
     /// Calls that are over, in the stages that have a cap or a limit.
     pub freed: Vec<Freed>,
 }
@@ -45,7 +52,8 @@ pub(super) struct Freed {
 struct JobEntry<'a> {
     row: JobRow,
     changed: bool,
-    new: Option<&'a NewJob>,
+    /// With its `run_at`.
+    new: Option<(&'a NewJob, Option<i64>)>,
 }
 
 pub(super) struct Entry<'a> {
@@ -76,13 +84,14 @@ pub(super) struct Birth<'a> {
 impl<'a> Ledger<'a> {
     pub fn new((now, wall): (i64, i64), jobs: Vec<JobRow>, rules: &'a Rules) -> Self {
         let job = |row: JobRow| (row.seq, JobEntry { row, changed: false, new: None });
-        let (queue, gone, events, changes) = Default::default();
+        let (queue, gone, merged, events, changes) = Default::default();
         Self {
             now,
             wall,
             jobs: jobs.into_iter().map(job).collect(),
             queue,
             gone,
+            merged,
             rules,
             events,
             changes,
@@ -99,6 +108,15 @@ impl<'a> Ledger<'a> {
                 history: None,
             });
         }
+    }
+
+    pub fn admit_job(&mut self, row: JobRow) {
+        self.jobs.entry(row.seq).or_insert(JobEntry { row, changed: false, new: None });
+    }
+
+    /// When a wait that begins now is surely over: `now` is rounded down.
+    pub fn after(&self, wait: i64) -> i64 {
+        self.now + if wait > 0 { wait + 1 } else { 0 }
     }
 
     /// Whether what the store says of the item may be out of date.
@@ -120,12 +138,12 @@ impl<'a> Ledger<'a> {
             self.changes.job_counts.add(before, -1);
             self.changes.job_counts.add(entry.row.state, 1);
             if entry.row.state.has_ended() != before.has_ended() {
-                self.events.count(&entry.row, before.has_ended());
+                self.events.end_or_reopen(&entry.row, before.has_ended());
             }
         }
     }
 
-    pub fn add_job(&mut self, seq: i64, id: JobId, job: &'a NewJob) {
+    pub fn add_job(&mut self, seq: i64, id: JobId, job: &'a NewJob, tick: Option<Tick>) {
         let row = JobRow {
             seq,
             id,
@@ -137,27 +155,40 @@ impl<'a> Ledger<'a> {
             has_files: false,
             pipeline: job.pipeline.as_str().into(),
             owner: job.owner.as_deref().map(Arc::from).unwrap_or_default(),
-            is_nobodys: job.max_per_owner.is_some()
-                && job.owner.as_deref().is_none_or(str::is_empty),
+            is_nobodys: job.max_per_owner.is_some() && job.owner().is_empty(),
             priority: job.priority,
             line: job.line(),
+            debounce: job.debounce_line(),
+            tick,
+        };
+        let (run_at, wait, why) = match job.start {
+            Start::Now => (None, 0, Why::Delay),
+            Start::After(delay) => (Some(self.wall + millis(delay)), millis(delay), Why::Delay),
+            Start::At(time) => (Some(time), time.saturating_sub(self.wall), Why::Delay),
+            Start::Debounced { quiet, .. } => (None, millis(quiet), Why::Debounce),
         };
         self.events.count(&row, true);
         self.events.join(&row);
-        self.jobs.insert(seq, JobEntry { row, changed: true, new: Some(job) });
+        self.jobs.insert(seq, JobEntry { row, changed: true, new: Some((job, run_at)) });
         self.changes.job_counts.add(State::Queued, 1);
         let birth = Birth { job: id, request: &job.request, input: &job.request, stashed_as: None };
         let (stage, limit_key) = (job.stage.clone(), job.limit_key.clone());
-        self.add_item(seq, QueueRow { stage, limit_key, ..QueueRow::default() }, birth);
+        let due_at = self.after(wait);
+        self.add_item(
+            seq,
+            QueueRow { stage, limit_key, due_at, why, ..QueueRow::default() },
+            birth,
+        );
     }
 
     pub fn erase_job(&mut self, seq: i64) {
         if let Some(JobEntry { row, .. }) = self.jobs.remove(&seq) {
             self.changes.job_counts.add(row.state, -1);
             if !row.state.has_ended() {
-                self.events.count(&row, false);
+                self.events.end_or_reopen(&row, false);
             }
             self.changes.erased_jobs.push(row);
+            self.changes.merged_keys.retain(|key| key.seq != seq);
             let own = self.changes.ended.extract_if(.., |item| job_seq(item.row.key) == seq);
             self.changes.erased_items.extend(own.map(|item| item.row.key));
             self.changes.dropped_checkpoints.retain(|key| job_seq(*key) != seq);
@@ -219,7 +250,8 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn enqueue(&mut self, row: QueueRow, origin: Origin<'a>) {
-        let mut row = QueueRow { born_at: self.now, due_at: self.now, revision: self.now, ..row };
+        let due_at = row.due_at.max(self.now);
+        let mut row = QueueRow { born_at: due_at, due_at, revision: self.now, ..row };
         self.change_job(job_seq(row.key), |job| {
             job.unfinished += 1;
             (row.owner, row.priority) = (Some(job.owner.clone()), job.priority);
@@ -238,13 +270,13 @@ impl<'a> Ledger<'a> {
         self.drop_checkpoint(key);
         let Some(Entry { row, history, .. }) = self.queue.remove(&key) else { return };
         self.gone.insert(key);
-        let mut line = None;
+        let mut lines = Vec::new();
         self.change_job(job_seq(key), |job| {
             job.unfinished = job.unfinished.saturating_sub(1);
-            line.clone_from(&job.line);
+            lines.extend(job.lines().cloned());
         });
-        if row.hold.is_some() && (line.is_some() || self.rules.get(&row.stage).is_some()) {
-            self.events.cut.push((row.clone(), line));
+        if row.hold.is_some() && (!lines.is_empty() || self.rules.get(&row.stage).is_some()) {
+            self.events.cut.push((row.clone(), lines));
         }
         let counts = self.count(&row.stage);
         counts.unfinished -= 1;
@@ -267,9 +299,15 @@ impl<'a> Ledger<'a> {
 
     pub fn close(self) -> Changes<'a> {
         let mut changes = self.changes;
+        for (seq, request) in self.merged {
+            let limit_key = self.queue.get(&item_key(seq, 0)).map(|it| it.row.limit_key.clone());
+            let job = self.jobs.get(&seq).map(|entry| entry.row.clone());
+            let limit_key = limit_key.unwrap_or_default();
+            changes.merged.extend(job.map(|job| Merged { job, limit_key, request }));
+        }
         for JobEntry { row, changed, new } in self.jobs.into_values() {
             match new {
-                Some(job) => changes.new_jobs.push((row, job)),
+                Some((job, run_at)) => changes.new_jobs.push((row, job, run_at)),
                 None if changed => changes.changed_jobs.push(row),
                 None => {}
             }
@@ -298,12 +336,26 @@ impl Events {
             let count = self.owned.entry((job.owner.clone(), job.pipeline.clone())).or_default();
             *count += if is_unfinished { 1 } else { -1 };
         }
-        if job.line.is_some() && !is_unfinished {
+    }
+
+    fn end_or_reopen(&mut self, job: &JobRow, is_unfinished: bool) {
+        self.count(job, is_unfinished);
+        if job.lines().next().is_some() && !is_unfinished {
             self.left.push(job.clone());
         }
+        self.ticked
+            .extend(job.tick.as_ref().map(|it| (it.schedule.clone(), job.seq, is_unfinished)));
     }
 
     pub fn join(&mut self, job: &JobRow) {
-        self.joined.extend(job.line.is_some().then(|| job.clone()));
+        self.joined.extend(job.lines().next().map(|_| job.seq));
+    }
+
+    /// For a job that has never been claimed.
+    pub fn retime(&mut self, job: &JobRow) {
+        if job.line.is_some() {
+            self.retimed.insert(job.seq);
+            self.joined.push(job.seq);
+        }
     }
 }

@@ -31,11 +31,11 @@ impl<'a> Needs<'a> {
         for command in &batch.commands {
             needs.items.extend(command.ticket().map(|ticket| ticket.key));
             needs.whole_jobs.extend(command.whole_job());
+            if let Some(job) = command.new_job() {
+                needs.submits += 1;
+                needs.guards.extend(job.guards());
+            }
             match command {
-                Command::Submit(job) => {
-                    needs.submits += 1;
-                    needs.guards.extend(job.guards());
-                }
                 Command::Settle(end) if !matches!(end.next_step, NextStep::Requeue { .. }) => {
                     needs.jobs.push(job_seq(end.ticket.key));
                 }
@@ -93,6 +93,7 @@ pub struct Rival {
     pub id: JobId,
     /// `Running` if one of its items is.
     pub state: State,
+    /// For a `MergedKey`, that which came with the key.
     pub request: Arc<str>,
 }
 

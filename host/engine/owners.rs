@@ -15,17 +15,15 @@ const EVERY_STAGE: u32 = 1 << 20;
 
 /// The owner whose count decides whether the job is accepted, and the bound on it.
 fn bound(job: &NewJob) -> Option<(Arc<str>, u32)> {
-    job.max_per_owner.map(|most| (job.owner.as_deref().unwrap_or_default().into(), most))
+    job.max_per_owner.map(|most| (job.owner().into(), most))
 }
 
 pub(super) fn want_for(board: &mut Board, command: &Command) {
-    match command {
-        Command::Submit(job) => bound(job).iter().for_each(|(it, _)| board.owners.want(&named(it))),
-        Command::Owner(name, _) => {
-            board.owners.want(&named(name));
-            board.turns.want_pile(&Turn::paused(name), EVERY_STAGE);
-        }
-        _ => {}
+    if let Some((owner, _)) = command.new_job().and_then(bound) {
+        board.owners.want(&named(&owner));
+    } else if let Command::Owner(name, _) = command {
+        board.owners.want(&named(name));
+        board.turns.want_pile(&Turn::paused(name), EVERY_STAGE);
     }
 }
 
@@ -38,18 +36,20 @@ pub(super) fn is_full(ledger: &Ledger<'_>, board: &Board, job: &NewJob) -> bool 
     })
 }
 
-pub(super) fn change(board: &mut Board, name: &Arc<str>, change: OwnerChange) -> Answer {
+pub(super) fn change(board: &mut Board, name: &Arc<str>, change: OwnerChange, now: i64) -> Answer {
     board.owners.change(&named(name), |owner| match change {
         OwnerChange::Set { weight, paused } => {
             owner.weight = weight.or(owner.weight).filter(|weight| *weight > 1);
             owner.paused = paused.unwrap_or(owner.paused);
         }
         OwnerChange::Erase(seq) => {
-            (owner.weight, owner.paused, owner.erasing) =
-                (None, false, owner.erasing.max(Some(seq)));
+            (owner.weight, owner.paused) = (None, false);
+            (owner.erasing, owner.erased_at) = (owner.erasing.max(Some(seq)), now);
         }
-        OwnerChange::Erased(seq) => drop(owner.erasing.take_if(|last| *last <= seq)),
-        OwnerChange::Forget => {}
+        OwnerChange::Erased(seq) if owner.erasing <= Some(seq) => {
+            (owner.erasing, owner.erased_at) = (None, 0);
+        }
+        OwnerChange::Erased(_) | OwnerChange::Forget => {}
     });
     Answer::Done(true)
 }
@@ -88,7 +88,7 @@ pub async fn list(
     // One more, for the card that counts the jobs with no owner.
     let (mut board, asked) = (Board::default(), most + 1);
     match which {
-        Listing::StartingWith(prefix) => board.owners.want_all(prefix, asked),
+        Listing::StartingWith(prefix) => board.owners.want_range(prefix, None, asked),
         Listing::Busiest | Listing::BeingErased => {
             board.owners.want_pile(&Owner::being_erased(), asked)
         }

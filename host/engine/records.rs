@@ -195,4 +195,7 @@ pub struct HostInfo {
     /// Stage name to the hash of its `Settings`.
     #[serde(default)]
     pub settings: BTreeMap<String, String>,
+    /// The fingerprint of each schedule in its config.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schedules: BTreeMap<String, String>,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::ledger::{Birth, Entry, Ledger};
 use super::loaded::Busy;
 use super::{Answer, Command, MAX_ITEMS_PER_JOB, NextStep, QueueRow, Recovery, Report};
-use super::{SUSPECT_AFTER_CRASHES, SettleResult, Settlement, Stashed, State, Ticket, Wait};
+use super::{SUSPECT_AFTER_CRASHES, SettleResult, Settlement, Stashed, State, Ticket, Wait, Why};
 use super::{job_seq, millis, stash};
 
 pub(super) fn apply<'a>(
@@ -68,7 +68,7 @@ fn settle<'a>(ledger: &mut Ledger<'a>, busy: &Busy, settlement: &'a Settlement) 
         show(entry, report);
         clear_of_crashes(&mut entry.row);
         if let NextStep::Requeue { wait, .. } = next_step {
-            entry.row.backoff = matches!(wait, Wait::Backoff(_));
+            entry.row.why = if let Wait::Backoff(_) = wait { Why::Backoff } else { Why::Delay };
             if let Wait::Delay(after) | Wait::Backoff(after) = wait {
                 entry.row.due_at = now + millis(*after);
             }

@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{HostId, JobId, Priority, SUSPECTS};
+use super::{HostId, JobId, Priority, SUSPECTS, timestamp};
 
 pub const MAX_ITEMS_PER_JOB: u32 = 10_000;
 /// An item that was running in this many crashes in a row is a suspect.
@@ -60,6 +61,43 @@ pub struct JobRow {
     pub priority: Priority,
     /// Its pipeline and the digest of its `order_by` value, if it was accepted under one.
     pub line: Option<Arc<str>>,
+    /// The same for its owner and `debounce` value.
+    pub debounce: Option<Arc<str>>,
+    pub tick: Option<Tick>,
+}
+
+impl JobRow {
+    pub fn lines(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.debounce.iter().chain(&self.line)
+    }
+}
+
+/// What made a job, if a schedule did.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tick {
+    pub schedule: Arc<str>,
+    /// On the wall clock.
+    pub at: i64,
+}
+
+/// The schedule that made a job.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ScheduleTick {
+    pub name: String,
+    /// Before any `spread`. For a run by hand, the time of that.
+    pub tick: Timestamp,
+}
+
+impl From<&Tick> for ScheduleTick {
+    fn from(Tick { schedule, at }: &Tick) -> Self {
+        Self { name: schedule.to_string(), tick: timestamp(*at) }
+    }
+}
+
+impl Tick {
+    pub fn from_columns(schedule: Option<Arc<str>>, at: Option<i64>) -> Option<Self> {
+        Some(Self { schedule: schedule?, at: at? })
+    }
 }
 
 /// The items of one stage that the rules treat alike, and so take in order of age.
@@ -87,7 +125,7 @@ pub struct QueueRow {
     pub stage: Arc<str>,
     /// Whether it carries its parent's `item.failed` notice.
     pub is_notice: bool,
-    /// When it was made or retried by hand.
+    /// When its age began, or will.
     pub born_at: i64,
     pub due_at: i64,
     /// Rises with every claim, and is never reset.
@@ -112,8 +150,29 @@ pub struct QueueRow {
     pub limit_key: Arc<str>,
     /// Whether its job waits behind another. It then has no age.
     pub in_line: bool,
-    /// Whether `due_at` is the end of a backoff.
-    pub backoff: bool,
+    pub why: Why,
+}
+
+/// What a row waits for until its `due_at`. It is stored as its number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Why {
+    #[default]
+    Delay,
+    Backoff,
+    Debounce,
+    /// As `Debounce`, and it is that line which it is in.
+    Follower,
+}
+
+impl Why {
+    pub fn from_number(number: impl Into<i64>) -> Self {
+        match number.into() {
+            1 => Self::Backoff,
+            2 => Self::Debounce,
+            3 => Self::Follower,
+            _ => Self::Delay,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,6 +187,11 @@ pub struct Hold {
 impl QueueRow {
     pub fn is_running(&self) -> bool {
         self.hold.is_some_and(|hold| hold.started)
+    }
+
+    /// Whether it is the first item of a job that has never been claimed.
+    pub fn is_unbegun(&self) -> bool {
+        self.parent.is_none() && self.run == 0
     }
 
     /// None unless it is free to be claimed.

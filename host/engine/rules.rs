@@ -78,7 +78,7 @@ impl Rules {
 }
 
 impl Policy {
-    pub fn of(stage: &Stage, all: &BTreeMap<String, Limit>) -> Option<Self> {
+    fn of(stage: &Stage, all: &BTreeMap<String, Limit>) -> Option<Self> {
         let rule = |name: &String| {
             let limit = all.get(name)?.clone();
             let pointer =

@@ -31,7 +31,7 @@ impl Running {
             counted.extend(bounded.flat_map(|rule| rules.sharing(rule)).cloned());
         }
         if !counted.is_empty() {
-            board.stopping.want_all("", u32::MAX);
+            board.stopping.want_range("", None, u32::MAX);
         }
         Query { held_in: counted.into_iter().collect(), ..Query::default() }
     }

@@ -1,4 +1,4 @@
-//! A cancelled call keeps its counts, and its job's place at the head of a line, until its host says
+//! A cancelled call keeps its counts, and its job's place at the head of its lines, until its host says
 //! that it has stopped, or is found gone.
 
 use anyhow::Result;
@@ -34,15 +34,15 @@ pub(super) async fn follow(
     }
     let cut = std::mem::take(&mut ledger.events.cut);
     stopped.iter().for_each(|name| board.stopping.want(name));
-    for (row, line) in &cut {
+    for (row, lines) in &cut {
         board.stopping.want(&Stopping::name(row.key, row.run));
-        line.iter().for_each(|line| board.lines.want(&named(line)));
+        lines.iter().for_each(|line| board.lines.want(&named(line)));
     }
     board.fetch(source).await?;
 
-    for (row, line) in cut {
+    for (row, lines) in cut {
         let Some(hold) = row.hold else { continue };
-        line.iter().for_each(|line| board.lines.change(&named(line), |line| line.stopping += 1));
+        lines.iter().for_each(|line| board.lines.change(&named(line), |line| line.stopping += 1));
         let call = Stopping {
             host: hold.host,
             serial: hold.serial,
@@ -50,7 +50,7 @@ pub(super) async fn follow(
             stage: row.stage,
             owner: compared::digest(&row.owner.unwrap_or_default()),
             limit_key: row.limit_key,
-            line,
+            lines,
         };
         board.stopping.change(&Stopping::name(row.key, row.run), |card| *card = call);
     }
@@ -61,10 +61,10 @@ pub(super) async fn follow(
     }
     let calls = stopped.iter().map(|name| board.stopping.remove(name));
     let calls = Vec::from_iter(calls.filter(|call| *call != Stopping::default()));
-    calls.iter().flat_map(|call| &call.line).for_each(|line| board.lines.want(&named(line)));
+    calls.iter().flat_map(|call| &call.lines).for_each(|line| board.lines.want(&named(line)));
     board.fetch(source).await?;
-    for Stopping { item, stage, limit_key, line, .. } in calls {
-        if let Some(line) = line {
+    for Stopping { item, stage, limit_key, lines, .. } in calls {
+        for line in lines {
             board.lines.change(&named(&line), |it| it.stopping = it.stopping.saturating_sub(1));
         }
         ledger.events.freed.push(Freed { item, stage, limit_key, was_paced: None });

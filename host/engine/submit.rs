@@ -1,12 +1,13 @@
 //! Whether a job is accepted: its key, its unique value, and the room.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::board::Board;
 use super::ledger::Ledger;
-use super::loaded::Busy;
-use super::{Answer, Guard, GuardKind, JobId, NewJob, Rival, State, Submitted, owners};
+use super::{
+    Answer, Guard, GuardKind, JobId, NewJob, Rival, State, Submitted, Tick, debounce, owners,
+};
 use crate::json;
 
 /// Knows who holds each guard, as the commit's earlier commands have left it.
@@ -14,22 +15,30 @@ pub(super) struct Gate {
     rivals: BTreeMap<Guard, Rival>,
     unfinished_before: u64,
     new_jobs: std::vec::IntoIter<(i64, JobId)>,
+    /// The guards that another transaction has, and the `debounce` lines whose last job it has.
+    pub busy_guards: BTreeSet<Guard>,
+    pub busy_lines: BTreeSet<Arc<str>>,
+    /// Of the job that it made last.
+    pub last_seq: i64,
 }
 
 impl Gate {
     pub fn new(rivals: BTreeMap<Guard, Rival>, unfinished: u64, new: Vec<(i64, JobId)>) -> Self {
-        Self { rivals, unfinished_before: unfinished, new_jobs: new.into_iter() }
+        let (new_jobs, (busy_guards, busy_lines, last_seq)) = (new.into_iter(), Default::default());
+        Self { rivals, unfinished_before: unfinished, new_jobs, busy_guards, busy_lines, last_seq }
     }
 
     pub fn submit<'a>(
         &mut self,
         ledger: &mut Ledger<'a>,
-        board: &Board,
-        busy: &Busy,
+        board: &mut Board,
         job: &'a NewJob,
+        tick: Option<Tick>,
     ) -> Answer {
         let guards = Vec::from_iter(job.guards());
-        if guards.iter().any(|guard| busy.guards.contains(guard)) {
+        if guards.iter().any(|guard| self.busy_guards.contains(guard))
+            || job.debounce_line().is_some_and(|line| self.busy_lines.contains(&line))
+        {
             return Answer::Busy;
         }
         if let Some((guard, rival)) = guards.iter().find_map(|it| self.rivals.get_key_value(it)) {
@@ -41,6 +50,10 @@ impl Gate {
                 GuardKind::UniqueValue => Submitted::Conflict(rival.id),
             });
         }
+        if let Some(id) = debounce::merge(ledger, board, job) {
+            self.give(guards, id, job);
+            return Answer::Submitted(Submitted::Merged(id));
+        }
         let made = ledger.changes.job_counts.unfinished;
         if self.unfinished_before.saturating_add_signed(made) >= job.max_unfinished {
             return Answer::Submitted(Submitted::Full);
@@ -48,12 +61,16 @@ impl Gate {
             return Answer::Submitted(Submitted::OwnerFull);
         }
         let Some((seq, id)) = self.new_jobs.next() else { return Answer::Later };
-        ledger.add_job(seq, id, job);
-        for guard in guards {
-            self.rivals
-                .insert(guard, Rival { id, state: State::Queued, request: job.request.clone() });
-        }
+        self.last_seq = seq;
+        ledger.add_job(seq, id, job, tick);
+        debounce::open(ledger, board, seq, job);
+        self.give(guards, id, job);
         Answer::Submitted(Submitted::Accepted(id))
+    }
+
+    fn give(&mut self, guards: Vec<Guard>, id: JobId, job: &NewJob) {
+        let holder = || Rival { id, state: State::Queued, request: job.request.clone() };
+        self.rivals.extend(guards.into_iter().map(|guard| (guard, holder())));
     }
 
     pub fn holder(&self, guard: &Guard) -> Option<JobId> {

@@ -11,3 +11,8 @@ pub fn millis(duration: Duration) -> i64 {
 pub fn duration(millis: i64) -> Duration {
     Duration::from_millis(millis.max(0) as u64)
 }
+
+/// The epoch for a time that is out of range.
+pub fn timestamp(millis: i64) -> jiff::Timestamp {
+    jiff::Timestamp::from_millisecond(millis).unwrap_or_default()
+}

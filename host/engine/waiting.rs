@@ -12,7 +12,7 @@ use super::board::Board;
 use super::board::cards::named;
 use super::meter::to_millis;
 use super::running::Running;
-use super::{ItemId, Rules, Source, duration};
+use super::{ItemId, Rules, Source, Why, duration};
 
 /// The first that holds counts. More will be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -21,6 +21,7 @@ pub enum Reason {
     StageGone,
     Paused,
     Order,
+    Debounce,
     Delay,
     Backoff,
     Suspect,
@@ -42,7 +43,7 @@ pub struct Queued {
     pub line: Option<Arc<str>>,
     /// None if it is due.
     pub due_in: Option<Duration>,
-    pub backoff: bool,
+    pub why: Why,
     pub suspect: bool,
 }
 
@@ -98,15 +99,23 @@ impl Holdups {
         let Stages { configured, paused, rules, suspect } = &self.stages;
         let is_gone = !configured.contains(&*item.stage);
         let is_blocked = is_gone || paused.contains(&*item.stage);
+        let line = item.line.as_ref().and_then(|line| self.board.lines.get(&named(line)));
+        let head = || Some(line?.head?.1.to_string());
         let (reason, name, ends_in) = if is_blocked {
             (if is_gone { Reason::StageGone } else { Reason::Paused }, stage, None)
         } else if self.board.owners.get(&named(&item.owner)).is_some_and(|it| it.is_stopped()) {
             (Reason::Paused, owner(), None)
-        } else if let Some(line) = &item.line {
-            let head = self.board.lines.get(&named(line)).and_then(|line| line.head);
-            (Reason::Order, head.map(|(_, id)| id.to_string()), None)
+        } else if item.why == Why::Follower {
+            (Reason::Debounce, head(), None)
         } else if item.due_in.is_some() {
-            (if item.backoff { Reason::Backoff } else { Reason::Delay }, None, item.due_in)
+            let reason = match item.why {
+                Why::Delay => Reason::Delay,
+                Why::Backoff => Reason::Backoff,
+                Why::Debounce | Why::Follower => Reason::Debounce,
+            };
+            (reason, None, item.due_in)
+        } else if item.line.is_some() {
+            (Reason::Order, head(), None)
         } else if suspect.is_some() || item.suspect {
             (Reason::Suspect, suspect.or(id).map(|id| id.to_string()), None)
         } else if let Some((name, ends_in)) = self.closed_limit(item) {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Host;
-use crate::engine::State;
 use crate::engine::waiting::{self, Obstacle, Queued, Reason, Stages};
+use crate::engine::{State, Why};
 use crate::store::{Item, Job};
 
 /// Why a queued item is not running.
@@ -17,9 +17,9 @@ use crate::store::{Item, Job};
 pub struct Waiting {
     pub reason: Reason,
     /// The stage that is gone or paused, the owner who is paused or at a cap, the job at the head of
-    /// the line, the item that is a crash suspect, or the limit.
+    /// the line or that a debounced one follows, the item that is a crash suspect, or the limit.
     pub name: Option<String>,
-    /// When a delay or backoff ends, or the limit may next let an item start.
+    /// When a delay, debounce or backoff ends, or the limit may next let an item start.
     pub until: Option<Timestamp>,
 }
 
@@ -27,17 +27,21 @@ pub struct Waiting {
 pub struct Holdups {
     rules: waiting::Holdups,
     owner: Arc<str>,
-    line: Option<Arc<str>>,
+    lines: Lines,
 }
 
-fn queued(item: &Item, owner: &Arc<str>, line: &Option<Arc<str>>) -> Option<Queued> {
+/// Those of its `debounce` and `order_by` values.
+type Lines = [Option<Arc<str>>; 2];
+
+fn queued(item: &Item, owner: &Arc<str>, [debounce, order]: &Lines) -> Option<Queued> {
+    let line = if item.standing.why == Why::Follower { debounce } else { order };
     (item.state == State::Queued).then(|| Queued {
         stage: item.stage.as_str().into(),
         owner: owner.clone(),
         limit_key: item.standing.limit_key.clone(),
         line: item.standing.in_line.then(|| line.clone().unwrap_or_default()),
         due_in: item.due_in,
-        backoff: item.standing.backoff,
+        why: item.standing.why,
         suspect: item.suspect,
     })
 }
@@ -54,20 +58,22 @@ impl Host {
 impl Holdups {
     /// The store is asked only if one of the job's items waits, and for `stages` only if need be.
     pub(super) async fn read(host: &Host, job: &Job, stages: Option<Stages>) -> Result<Self> {
-        let (owner, line) = (job.owner.as_deref().unwrap_or_default().into(), job.line.clone());
-        let items = Vec::from_iter(job.items.iter().filter_map(|item| queued(item, &owner, &line)));
+        let owner = job.owner.as_deref().unwrap_or_default().into();
+        let lines = [job.debounce.clone(), job.line.clone()];
+        let items =
+            Vec::from_iter(job.items.iter().filter_map(|item| queued(item, &owner, &lines)));
         let stages = match stages {
             None if !items.is_empty() => host.stage_holdups().await?,
             known => known.unwrap_or_default(),
         };
         let rules = waiting::Holdups::read(&mut host.store.clone(), stages, &items).await?;
-        Ok(Self { rules, owner, line })
+        Ok(Self { rules, owner, lines })
     }
 
     /// None unless it is queued. With it comes the same in words, if its stage waits for an operator.
     pub fn of(&self, item: &Item) -> Option<(Waiting, Option<String>)> {
         let Obstacle { reason, name, ends_in, is_blocked } =
-            self.rules.of(&queued(item, &self.owner, &self.line)?, Some(item.id));
+            self.rules.of(&queued(item, &self.owner, &self.lines)?, Some(item.id));
         let blocked = is_blocked.then(|| match reason {
             Reason::StageGone => format!("stage {} is gone from the config", item.stage),
             _ => format!("stage {} is paused", item.stage),

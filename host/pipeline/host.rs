@@ -1,6 +1,6 @@
 //! The parts of a running host. The API sees them only through a `Front`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
@@ -36,6 +36,9 @@ pub struct Host {
     pub(super) metrics: Metrics,
     pub(super) census: Census,
     pub(super) erasure_due: Notify,
+    pub(super) ticks_changed: Notify,
+    /// The fingerprints of the config's schedules, as it last stored them.
+    pub(super) schedules_stored: watch::Sender<Option<BTreeMap<String, String>>>,
     pub(super) door: Door,
     pub(super) link: Link,
     pub(super) committer: Committer,
@@ -53,7 +56,7 @@ pub struct Host {
     pub(super) config_problem: Mutex<Option<String>>,
     /// Jobs whose files a fault kept from being tidied. The janitor tries them again.
     pub(super) untidy: Mutex<BTreeSet<JobId>>,
-    about: HostInfo,
+    pub(super) about: HostInfo,
     /// When each plugin version was last handed to the store to keep.
     kept_plugins: tokio::sync::Mutex<HashMap<Arc<str>, Instant>>,
 }
@@ -85,6 +88,7 @@ impl Host {
             started_at: jiff::Timestamp::now(),
             plugins: Default::default(),
             settings: Default::default(),
+            schedules: Default::default(),
         };
         Ok(Self {
             links: Links::new(&store.identity().key),
@@ -97,6 +101,8 @@ impl Host {
             metrics: Metrics::default(),
             census: Census::default(),
             erasure_due: Notify::new(),
+            ticks_changed: Notify::new(),
+            schedules_stored: watch::Sender::new(None),
             door: Door::default(),
             link,
             calls: Calls::default(),
@@ -166,7 +172,12 @@ impl Host {
         let settings =
             setup.stages.iter().map(|(name, it)| (name.clone(), it.settings.hash.clone()));
         let (plugins, settings) = (loaded.collect(), settings.collect());
-        self.store.announce(HostInfo { plugins, settings, ..self.about.clone() });
+        self.store.announce(HostInfo {
+            plugins,
+            settings,
+            schedules: setup.fingerprints(),
+            ..self.about.clone()
+        });
     }
 
     /// Warns of items whose stage is not in the config.

@@ -133,6 +133,7 @@ async fn call(
         attempt: claim.history.attempt(),
         owner: claim.owner.clone(),
         priority: claim.priority,
+        tick: claim.tick.clone(),
         input: std::mem::take(&mut claim.input),
         request: claim.request.clone(),
         last_checkpoint,

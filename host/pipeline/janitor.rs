@@ -1,6 +1,6 @@
 //! Chores in the background: expiry and stray files. None of these returns.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::future::join_all;
@@ -8,10 +8,17 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::Host;
+use crate::config::Config;
 use crate::engine::{Answer, Command, JobId, erasable_at_once};
+use crate::store::Pipelines;
 
 /// Rows per transaction, few enough that no request notices.
 const BATCH: u32 = 200;
+/// The search passes over old jobs that are delayed or still have files. If those make it slow, it is
+/// followed by a rest this many times as long.
+const QUICK_SEARCH: Duration = Duration::from_millis(100);
+const REST: u32 = 200;
+const LONGEST_REST: Duration = Duration::from_secs(600);
 const CATCH_UP_EVERY: Duration = Duration::from_secs(5);
 const SWEEP_EVERY: Duration = Duration::from_secs(24 * 3600);
 const AFTER_FAILED_SWEEP: Duration = Duration::from_secs(60);
@@ -23,31 +30,46 @@ pub async fn clean_up(host: &Host) {
 async fn expire_for_ever(host: &Host) {
     let mut reloads = host.setup.subscribe();
     loop {
-        if let Err(error) = expire(host).await {
+        let searched_for = expire(host).await.unwrap_or_else(|error| {
             warn!("cannot remove what has expired: {error:#}");
-        }
-        let pause = (host.config().artifact_ttl / 10)
+            Duration::ZERO
+        });
+        let config = host.config();
+        let ttls = config.pipelines.values().filter_map(|pipeline| pipeline.job_ttl);
+        let pause = (ttls.fold(config.artifact_ttl, Duration::min) / 10)
             .clamp(Duration::from_millis(500), Duration::from_secs(60));
-        let _ = tokio::time::timeout(pause, reloads.changed()).await;
+        let rest = (searched_for.saturating_sub(QUICK_SEARCH) * REST).min(LONGEST_REST);
+        let _ = tokio::time::timeout(pause.max(rest), reloads.changed()).await;
     }
 }
 
-async fn expire(host: &Host) -> Result<()> {
+fn job_ttls(config: &Config) -> Vec<(Pipelines, Duration)> {
+    let own = || config.pipelines.iter().filter_map(|(name, it)| Some((name.clone(), it.job_ttl?)));
+    let others = (Pipelines::AllBut(own().map(|(name, _)| name).collect()), config.job_ttl);
+    own().map(|(name, ttl)| (Pipelines::Only(name), ttl)).chain([others]).collect()
+}
+
+/// It gives the time that it took to find no more jobs.
+async fn expire(host: &Host) -> Result<Duration> {
     loop {
         let items = host.store.expire_artifacts(BATCH).await?;
         for item in &items {
             host.tidy(*item).await;
         }
-        let ttl = host.config().job_ttl;
-        let jobs = erasable_at_once(host.store.expired_jobs(ttl, BATCH).await?);
-        let erase = |(job, items)| host.committer.control(Command::Expire(job, ttl), items);
-        let erased = join_all(jobs.into_iter().map(erase)).await;
+        let (mut erased, mut searched_for) = (Vec::new(), Duration::ZERO);
+        for (pipelines, ttl) in job_ttls(&host.config()) {
+            let began = Instant::now();
+            let jobs = erasable_at_once(host.store.expired_jobs(pipelines, ttl, BATCH).await?);
+            searched_for += began.elapsed();
+            let erase = |(job, items)| host.committer.control(Command::Expire(job, ttl), items);
+            erased.extend(join_all(jobs.into_iter().map(erase)).await);
+        }
         while host.store.purge().await? {}
         // One job that cannot go keeps no others.
         if items.is_empty() && !erased.iter().any(|answer| matches!(answer, Ok(Answer::Done(true))))
         {
             host.store.expire_plugins().await?;
-            return erased.into_iter().try_for_each(|answer| answer.map(drop));
+            return erased.into_iter().try_for_each(|it| it.map(drop)).map(|()| searched_for);
         }
     }
 }

@@ -8,7 +8,9 @@ use super::{Holdups, Host};
 use crate::artifacts::{Artifacts, Link, LinkError};
 use crate::engine::compared::is_storable;
 use crate::engine::waiting::Stages;
-use crate::engine::{Answer, ArtifactId, Cancelled, Command, JobId, OwnerChange, Retried, Stretch};
+use crate::engine::{
+    Answer, ArtifactId, Cancelled, Command, JobId, OwnerChange, Retried, Stretch, Woken,
+};
 use crate::store::{Artifact, Filter, Job, Page, Revision, Span};
 
 #[derive(Clone)]
@@ -56,6 +58,13 @@ impl Jobs {
             self.let_go(id).await;
         }
         Ok(answer)
+    }
+
+    pub async fn wake(&self, id: JobId) -> Result<Woken> {
+        match self.control(id, Command::Wake(id)).await? {
+            Answer::Woken(answer) => Ok(answer),
+            other => bail!("it answered a wake with {other:?}"),
+        }
     }
 
     /// Many failed items take several commits.

@@ -27,10 +27,11 @@ const OUTCOMES: [(CallOutcome, &str); 5] = [
     (CallOutcome::Interrupted, "interrupted"),
 ];
 
-const REASONS: [(Reason, &str); 9] = [
+const REASONS: [(Reason, &str); 10] = [
     (Reason::StageGone, "stage_gone"),
     (Reason::Paused, "paused"),
     (Reason::Order, "order"),
+    (Reason::Debounce, "debounce"),
     (Reason::Delay, "delay"),
     (Reason::Backoff, "backoff"),
     (Reason::Suspect, "suspect"),
@@ -44,6 +45,7 @@ pub struct Metrics {
     calls: Family<Labels, Counter>,
     interruptions: Family<Labels, Counter>,
     reloads: Family<Labels, Counter>,
+    ticks: Family<Labels, Counter>,
     waited: Histograms,
     worked: Histograms,
 }
@@ -62,10 +64,17 @@ impl Default for Metrics {
         let seconds = || {
             Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 13)))
         };
-        let (calls, interruptions, reloads) = Default::default();
+        let (calls, interruptions, reloads, ticks) = Default::default();
         let registry = Registry::with_prefix("drainline");
-        let mut all =
-            Self { registry, calls, interruptions, reloads, waited: seconds(), worked: seconds() };
+        let mut all = Self {
+            registry,
+            calls,
+            interruptions,
+            reloads,
+            ticks,
+            waited: seconds(),
+            worked: seconds(),
+        };
         let registry = &mut all.registry;
         registry.register("calls", "Plugin calls that ended, by outcome", all.calls.clone());
         registry.register(
@@ -77,6 +86,11 @@ impl Default for Metrics {
             "reloads",
             "Changes of the config or a plugin on disk",
             all.reloads.clone(),
+        );
+        registry.register(
+            "ticks",
+            "Schedules' ticks that this host dealt with, by outcome",
+            all.ticks.clone(),
         );
         registry.register(
             "wait_seconds",
@@ -101,6 +115,10 @@ impl Metrics {
             waited: self.waited.get_or_create_owned(&stage),
             worked: self.worked.get_or_create_owned(&stage),
         }
+    }
+
+    pub(super) fn count_tick(&self, outcome: &str) {
+        self.ticks.get_or_create(&vec![("outcome", outcome.into())]).inc();
     }
 
     /// `kind` is `config` or `plugin`.

@@ -19,31 +19,36 @@ mod reload;
 mod requests;
 mod resume;
 mod runner;
+mod schedules;
 mod setup;
 mod side_lane;
 mod stages;
 mod status;
 mod supervise;
+mod ticker;
 
 use std::sync::Arc;
 
 pub use health::watch_health;
 pub use holdups::{Holdups, Waiting};
 pub use host::Host;
-pub use intake::{Admitted, Intake, Refusal, Submission, object_text};
+pub use intake::{Admitted, Intake, Refusal, Submission, Wanted, object_text};
 pub use janitor::clean_up;
 pub use jobs::Jobs;
 pub use owners::{Owners, erase_owners};
 pub use reload::{watch_config, watch_plugins};
+pub use schedules::Schedules;
 pub use setup::Setup;
 pub use stages::Stages;
 pub use status::Status;
+pub use ticker::make_ticks;
 
 /// All that the outside world can do with a host.
 pub struct Front {
     pub intake: Intake,
     pub jobs: Jobs,
     pub owners: Owners,
+    pub schedules: Schedules,
     pub status: Status,
 }
 
@@ -53,6 +58,7 @@ impl Front {
             intake: Intake(host.clone()),
             jobs: Jobs(host.clone()),
             owners: Owners(host.clone()),
+            schedules: Schedules(host.clone()),
             status: Status(host.clone()),
         }
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use tracing::{info, warn};
 
-use super::{Host, Jobs};
+use super::{Host, Jobs, Schedules};
 use crate::engine::cards::Owner;
 use crate::engine::owners::{self, Listing};
 use crate::engine::{Command, JobId, OwnerChange, State};
@@ -43,9 +43,17 @@ impl Owners {
 
     /// Once this returns the erasure will be finished, by some host, whatever becomes of this one.
     pub async fn erase(&self, name: &Arc<str>) -> Result<()> {
-        let newest = self.0.store.list(jobs_of(name, None), None, 1).await?.jobs.pop();
-        let last = newest.map_or(0, |(seq, _)| seq);
-        self.change(name, OwnerChange::Erase(last)).await?;
+        let newest = async || {
+            let job = self.0.store.list(jobs_of(name, None), None, 1).await?.jobs.pop();
+            anyhow::Ok(job.map_or(0, |(seq, _)| seq))
+        };
+        let known = newest().await?;
+        self.change(name, OwnerChange::Erase(known)).await?;
+        // A schedule of theirs may have made one more meanwhile.
+        let last = newest().await?.max(known);
+        if last > known {
+            self.change(name, OwnerChange::Erase(last)).await?;
+        }
         self.0.erasure_due.notify_one();
         // Their running calls do not wait behind another owner's erasure.
         if let Err(error) = self.erase_jobs(name, Some(State::Running), last).await {
@@ -72,6 +80,7 @@ impl Owners {
 
     async fn finish_erasure(&self, name: &Arc<str>, last: i64) -> Result<()> {
         self.erase_jobs(name, Some(State::Running), last).await?;
+        Schedules(self.0.clone()).erase_all_of(name).await?;
         self.erase_jobs(name, None, last).await?;
         self.change(name, OwnerChange::Erased(last)).await?;
         self.0.store.scrub().await?;

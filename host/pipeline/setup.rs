@@ -6,8 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 
-use crate::config::{Config, ConfigError, Graph, Pipeline, Stage};
-use crate::engine::{Policy, Rules, Settings};
+use super::schedules;
+use crate::config::{Config, ConfigError, Graph, Pipeline, Schedule, Stage};
+use crate::engine::ticks::Draft;
+use crate::engine::{Policy, Rules, Settings, compared};
 use crate::plugin::{Library, Sandbox};
 
 pub struct Setup {
@@ -16,6 +18,7 @@ pub struct Setup {
     pub(super) rules: Arc<Rules>,
     /// For each pipeline: the limits that its jobs can meet and that have a `by`, each with that.
     pub(super) needed_keys: BTreeMap<String, Vec<(String, String)>>,
+    pub(super) schedules: BTreeMap<Arc<str>, Arc<Draft>>,
 }
 
 pub(super) struct StageSetup {
@@ -27,18 +30,36 @@ pub(super) struct StageSetup {
 
 impl Setup {
     pub async fn prepare(config: Config, plugins: &Library) -> Result<Self, ConfigError> {
-        let config = Arc::new(config);
+        let (rules, config) = (Arc::new(Rules::of(&config)), Arc::new(config));
         let stages = config.stages.iter().map(async |(name, stage)| {
-            let setup = StageSetup::prepare(config.clone(), name, stage, plugins).await;
+            let policy = rules.0.get(name.as_str()).cloned();
+            let setup = StageSetup::prepare(config.clone(), name, stage, policy, plugins).await;
             anyhow::Ok((name.clone(), Arc::new(setup.with_context(|| format!("stage {name}"))?)))
         });
-        match try_join_all(stages.collect::<Vec<_>>()).await {
-            Ok(stages) => {
-                let (rules, needed_keys) = (Arc::new(Rules::of(&config)), needed_keys(&config));
-                Ok(Self { stages: stages.into_iter().collect(), rules, needed_keys, config })
-            }
-            Err(error) => Err(ConfigError(format!("{error:#}"))),
-        }
+        let stages = try_join_all(stages.collect::<Vec<_>>()).await;
+        let stages =
+            stages.map_err(|error| ConfigError(format!("{error:#}")))?.into_iter().collect();
+        let needed_keys = needed_keys(&config);
+        let setup = Self { stages, rules, needed_keys, config, schedules: BTreeMap::new() };
+        Ok(Self { schedules: setup.drafts()?, ..setup })
+    }
+
+    fn drafts(&self) -> Result<BTreeMap<Arc<str>, Arc<Draft>>, ConfigError> {
+        let draft = |(name, given): (&String, &Schedule)| {
+            let (pipeline, request) = (&given.pipeline, given.request.expose());
+            let mut draft = schedules::draft(self, pipeline, request, given.cadence())
+                .map_err(|refusal| ConfigError(format!("schedules.{name}.request: {refusal}")))?;
+            let section = serde_json::json!([pipeline, request, draft.cadence]);
+            draft.configured = Some(compared::digest(&section.to_string()));
+            Ok((name.as_str().into(), Arc::new(draft)))
+        };
+        self.config.schedules.iter().map(draft).collect()
+    }
+
+    pub(super) fn fingerprints(&self) -> BTreeMap<String, String> {
+        let all = self.schedules.iter();
+        all.filter_map(|(name, draft)| Some((name.to_string(), draft.configured.clone()?)))
+            .collect()
     }
 }
 
@@ -47,9 +68,10 @@ impl StageSetup {
         config: Arc<Config>,
         name: &str,
         stage: &Stage,
+        policy: Option<Arc<Policy>>,
         plugins: &Library,
     ) -> Result<Self> {
-        let (name, policy) = (name.to_owned(), Policy::of(stage, &config.limits).map(Arc::new));
+        let name = name.to_owned();
         let sandbox = tokio::task::spawn_blocking(move || {
             warn_of_exposed_data(&config, &name);
             Sandbox::new(&config, &name)

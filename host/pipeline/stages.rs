@@ -13,6 +13,7 @@ use super::requests::Requests;
 use super::runner::StageRunner;
 use super::{Host, item, side_lane};
 use crate::config::Graph;
+use crate::engine::ticks::TICKS_CHANGED;
 use crate::engine::{ALONE_FOR, Answer, Batch, Claim, Command, ItemId, RunPermit, ShutdownReport};
 use crate::shutdown::{Cause, Stop};
 
@@ -88,6 +89,9 @@ impl Stages {
             runners.iter().for_each(|(name, runner)| coordinator.configure(name, runner.rules()));
             news.woken.iter().for_each(|stage| coordinator.wake(stage));
         });
+        if news.woken.contains(TICKS_CHANGED) {
+            self.host.ticks_changed.notify_one();
+        }
         for recovery in news.lost {
             // If it fails, the store names that host again.
             let answer = self.host.committer.send(Command::Recover(recovery));
@@ -103,6 +107,9 @@ impl Stages {
         let mut result = self.host.store.commit(batch).await;
         if let Ok(outcome) = &mut result {
             requests.share(&mut outcome.claims);
+            if outcome.news.contains(TICKS_CHANGED) {
+                self.host.ticks_changed.notify_one();
+            }
         }
         let (replies, starts, give_way) = self
             .host

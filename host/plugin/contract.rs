@@ -19,6 +19,7 @@ pub struct Call {
     /// Empty if its job has none.
     pub owner: Arc<str>,
     pub priority: Priority,
+    pub tick: Option<crate::engine::Tick>,
     pub input: Arc<str>,
     /// Shared by all the running items of its job.
     pub request: Arc<str>,

@@ -10,12 +10,19 @@ pub struct Reader<'a> {
     pub now: i64,
     /// The job whose queue rows are locked.
     pub locked: Option<i64>,
+    /// The job whose own row is.
+    locked_job: Option<i64>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(memory: &'a Memory, now: i64, lock: Option<Lock>) -> Self {
-        let locked = lock.filter(|lock| lock.items).and_then(|lock| memory.find(lock.job));
-        Self { memory, now, locked: locked.map(|(row, _)| row.seq) }
+        let locked_job = lock.and_then(|lock| memory.find(lock.job)).map(|(row, _)| row.seq);
+        Self {
+            memory,
+            now,
+            locked: locked_job.filter(|_| lock.is_some_and(|it| it.items)),
+            locked_job,
+        }
     }
 
     pub fn is_locked(&self, row: &QueueRow) -> bool {
@@ -37,11 +44,12 @@ impl<'a> Reader<'a> {
 impl Source for Reader<'_> {
     async fn read(&mut self, query: Query) -> Result<Found> {
         let Memory { cards, queue, .. } = self.memory;
-        let mut found = Found { now: self.now, ..Found::default() };
+        let mut found =
+            Found { now: self.now, wall: self.memory.wall(self.now), ..Found::default() };
         found.cards.extend(query.cards.iter().filter_map(|id| cards.get(id)).cloned());
-        for (prefix, most) in &query.prefixes {
-            let all = cards.values().filter(|card| card.id.starts_with(prefix));
-            found.cards.extend(all.take(*most as usize).cloned());
+        for IdRange { first, last, most } in query.ranges {
+            let all = cards.range(first..=last).map(|(_, card)| card);
+            found.cards.extend(all.take(most as usize).cloned());
         }
         for (pile, most) in &query.piles {
             let is_in = |card: &&CardRow| card.place.as_ref().is_some_and(|(it, _)| it == pile);
@@ -58,6 +66,12 @@ impl Source for Reader<'_> {
             (self.locked != Some(*seq)).then(|| self.memory.queue_of(*seq).cloned().collect())
         };
         found.jobs = query.jobs.iter().map(rows).collect();
+        let first = |seq: &i64| match queue.get(&item_key(*seq, 0)).filter(|row| row.run == 0) {
+            None => First::Gone,
+            Some(_) if self.locked_job == Some(*seq) => First::Locked,
+            Some(row) => First::Found(self.memory.jobs[seq].0.clone(), row.clone()),
+        };
+        found.firsts = query.firsts.iter().map(first).collect();
         Ok(found)
     }
 }

@@ -106,7 +106,7 @@ impl World {
             limit_key: row.limit_key.clone(),
             line: row.in_line.then(Arc::default),
             due_in: (row.due_at > now).then(|| duration(row.due_at - now)),
-            backoff: row.backoff,
+            why: row.why,
             suspect: row.suspect,
         }));
         let (configured, paused) =

@@ -66,6 +66,7 @@ impl World {
                 idempotency_key: self.one_in(6, 6),
                 unique_value: self.one_in(6, 3),
                 max_unfinished: 30,
+                start: Start::Now,
             };
             self.ask(place, Command::Submit(Arc::new(job)));
         }

@@ -26,6 +26,10 @@ pub struct Memory {
     pub job_counts: Counts,
     pub item_counts: BTreeMap<Arc<str>, Counts>,
     pub cards: BTreeMap<String, CardRow>,
+    /// How far its wall clock is ahead of its steady one.
+    pub wall_ahead: i64,
+    /// By pipeline and key.
+    merged_keys: BTreeMap<(String, String), (i64, Arc<str>)>,
     paused: BTreeSet<Arc<str>>,
     last_seq: i64,
 }
@@ -55,6 +59,10 @@ impl Memory {
         plan.finish(payloads.collect())
     }
 
+    pub fn wall(&self, now: i64) -> i64 {
+        now + self.wall_ahead
+    }
+
     pub fn queue_of(&self, seq: i64) -> impl Iterator<Item = &QueueRow> {
         self.queue.range(item_range(seq).0..=item_range(seq).1).map(|(_, row)| row)
     }
@@ -74,6 +82,7 @@ impl Memory {
         let seqs = (self.last_seq + 1..).take(needs.submits);
         let mut loaded = Loaded {
             now,
+            wall: self.wall(now),
             may_claim: true,
             new_jobs: seqs.map(|seq| (seq, Uuid::from_u128(seq as u128))).collect(),
             unfinished_jobs: self.job_counts.unfinished as u64,
@@ -125,20 +134,24 @@ impl Memory {
     fn rival(&self, guard: Guard) -> Option<(Guard, Rival)> {
         let holds = |(row, job): &&(JobRow, NewJob)| {
             let held = match guard.kind {
-                GuardKind::IdempotencyKey => job.idempotency_key.as_ref(),
+                GuardKind::IdempotencyKey => job.own_key(),
                 GuardKind::UniqueValue => {
-                    job.unique_value.as_ref().filter(|_| !row.state.has_ended())
+                    job.unique_value.as_deref().filter(|_| !row.state.has_ended())
                 }
             };
-            held == Some(&guard.value) && job.pipeline == guard.pipeline
+            held == Some(&*guard.value) && job.pipeline == guard.pipeline
         };
-        let (row, job) = self.jobs.values().find(holds)?;
+        let merged = self.merged_keys.get(&(guard.pipeline.clone(), guard.value.clone()));
+        let merged = merged.filter(|_| guard.kind == GuardKind::IdempotencyKey);
+        let merged = merged.and_then(|(seq, request)| Some((&self.jobs.get(seq)?.0, request)));
+        let (row, request) =
+            self.jobs.values().find(holds).map(|(row, job)| (row, &job.request)).or(merged)?;
         let state = if self.queue_of(row.seq).any(QueueRow::is_running) {
             State::Running
         } else {
             row.state
         };
-        Some((guard, Rival { id: row.id, state, request: job.request.clone() }))
+        Some((guard, Rival { id: row.id, state, request: request.clone() }))
     }
 
     fn window(&self, want: &Want, reader: &Reader<'_>) -> Window {
@@ -171,9 +184,10 @@ impl Memory {
             };
         }
         for row in &changes.changed_jobs {
-            self.jobs.get_mut(&row.seq).unwrap().0 = row.clone();
+            let old = &mut self.jobs.get_mut(&row.seq).unwrap().0;
+            *old = JobRow { priority: old.priority, line: old.line.clone(), ..row.clone() };
         }
-        for (row, job) in &changes.new_jobs {
+        for (row, job, _) in &changes.new_jobs {
             self.last_seq = row.seq;
             self.jobs.insert(row.seq, (row.clone(), (*job).clone()));
         }
@@ -189,7 +203,11 @@ impl Memory {
             self.body(*item).stash.splice(*first as usize.., values.iter().cloned());
         }
         for (row, history) in &changes.changed_items {
-            let old = self.queue.insert(row.key, row.clone()).unwrap();
+            let QueueRow { priority, limit_key, .. } = self.queue[&row.key].clone();
+            let old = self
+                .queue
+                .insert(row.key, QueueRow { priority, limit_key, ..row.clone() })
+                .unwrap();
             let is_moved =
                 (&old.owner, old.in_line, old.born_at) != (&row.owner, row.in_line, row.born_at);
             assert!(!is_moved || changes.moved_items.contains(row), "a real store would miss this");
@@ -199,6 +217,18 @@ impl Memory {
             self.queue.insert(row.key, row.clone());
             let body = Body { input: input[..].into(), ..Body::default() };
             assert!(self.bodies.insert(row.key, body).is_none(), "an item's number is used twice");
+        }
+        for Merged { job, limit_key, request } in &changes.merged {
+            let ((row, given), key) = (self.jobs.get_mut(&job.seq).unwrap(), item_key(job.seq, 0));
+            (row.priority, row.line, given.request) =
+                (job.priority, job.line.clone(), (*request).into());
+            let first = self.queue.get_mut(&key).unwrap();
+            (first.priority, first.limit_key) = (job.priority, limit_key.clone());
+            self.body(key).input = (*request).into();
+        }
+        for MergedKey { seq, pipeline, key, request } in &changes.merged_keys {
+            self.merged_keys
+                .insert((pipeline.to_string(), key.to_string()), (*seq, (*request).into()));
         }
         for row in &changes.revived {
             self.ended.remove(&row.key).unwrap();
@@ -244,6 +274,6 @@ impl Memory {
             history: body.history.clone(),
             checkpoint: body.checkpoint.clone(),
         };
-        Payload { job: row.id, content: Ok(content) }
+        Payload { job: row.id, tick: row.tick.clone(), content: Ok(content) }
     }
 }

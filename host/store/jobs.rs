@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::engine::{ArtifactId, History, ItemId, JobId, Output, Part, Priority, State};
+use crate::engine::{ArtifactId, History, ItemId, JobId, Output, Part, Priority, State, Tick, Why};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -18,6 +18,10 @@ pub struct Job {
     pub priority: Priority,
     /// Its pipeline and the digest of its `order_by` value.
     pub line: Option<Arc<str>>,
+    /// The same for its `debounce` value.
+    pub debounce: Option<Arc<str>>,
+    pub run_at: Option<Timestamp>,
+    pub tick: Option<Tick>,
     pub request: String,
     pub created_at: Timestamp,
     pub finished_at: Option<Timestamp>,
@@ -55,7 +59,7 @@ pub struct Item {
 pub struct Standing {
     pub limit_key: Arc<str>,
     pub in_line: bool,
-    pub backoff: bool,
+    pub why: Why,
 }
 
 /// Differs after any change to an unfinished job, and is far cheaper to read.
@@ -89,6 +93,15 @@ pub struct Filter {
     pub owner: Option<String>,
     /// Jobs created at or after this.
     pub since: Option<Timestamp>,
+    /// With no `state`: jobs, and the item in `stage`, that are queued or running.
+    pub unfinished: bool,
+}
+
+/// Some of the pipelines that the store has jobs of.
+#[derive(Clone, Debug)]
+pub enum Pipelines {
+    Only(String),
+    AllBut(Vec<String>),
 }
 
 #[derive(Debug, Default)]
@@ -146,6 +159,6 @@ pub struct StageStats {
     /// These two only rise: deleting or retrying a job takes nothing off.
     pub succeeded: u64,
     pub failed: u64,
-    /// The age of its oldest unfinished item.
+    /// The age of its oldest unfinished item, of those that have one.
     pub oldest: Option<Duration>,
 }

@@ -115,7 +115,12 @@ pub trait Store: Send + Sync {
     /// Marks artifacts that are past their time, and returns their items.
     async fn expire_artifacts(&self, limit: u32) -> Result<Vec<ItemId>>;
     /// Jobs that ended over `ttl` ago and have no artifact left, each with its count of items.
-    async fn expired_jobs(&self, ttl: Duration, limit: u32) -> Result<Vec<(JobId, u32)>>;
+    async fn expired_jobs(
+        &self,
+        of: Pipelines,
+        ttl: Duration,
+        limit: u32,
+    ) -> Result<Vec<(JobId, u32)>>;
     /// Drops the plugin versions that need no longer be kept.
     async fn expire_plugins(&self) -> Result<()>;
 

@@ -116,7 +116,7 @@ impl<'a> Demo<'a> {
     async fn request(&self, client: &Client, pipeline: &str, user: &str) -> Result<JobId> {
         let request =
             serde_json::json!({"user": user, "email": format!("{user}@example.org")}).to_string();
-        let id = client.submit(pipeline, request.clone(), None, None).await?.id;
+        let id = client.submit(pipeline, request.clone(), None, &()).await?.id;
         say!("   POST /api/{pipeline} {request}\n   202 Accepted: job {id}");
         Ok(id)
     }

@@ -10,12 +10,13 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
 use super::client::{Client, is_saved};
-use super::connect::Connection;
+use super::connect::Remote;
 use super::input;
 use super::output::{Output, word};
 use super::terminal::printable;
+use crate::api::MAX_LIMIT;
+use crate::api::bulk::{RetryCounts, WakeCounts};
 use crate::api::view::Job;
-use crate::api::{MAX_LIMIT, RetryCounts};
 use crate::engine::{JobId, Priority, State};
 
 #[derive(clap::Args)]
@@ -23,10 +24,7 @@ pub struct Args {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
-    connection: Connection,
-    /// Print JSON, one document per line, instead of tables
-    #[arg(long, global = true)]
-    json: bool,
+    remote: Remote,
 }
 
 #[derive(clap::Subcommand)]
@@ -44,9 +42,8 @@ enum Action {
         /// Submitting again with the same key gives the same job
         #[arg(long, value_name = "KEY")]
         idempotency_key: Option<String>,
-        /// Among its owner's jobs
-        #[arg(long, ignore_case = true)]
-        priority: Option<Priority>,
+        #[command(flatten)]
+        options: Options,
         #[command(flatten)]
         follow: Follow,
     },
@@ -75,19 +72,9 @@ enum Action {
         follow: Follow,
     },
     /// Run the failed items of jobs again
-    Retry {
-        /// The jobs' ids
-        #[arg(required_unless_present = "all", conflicts_with_all = ["all", "Filters", "dry_run"])]
-        ids: Vec<JobId>,
-        /// Every failed job that matches the filters
-        #[arg(long)]
-        all: bool,
-        #[command(flatten)]
-        filters: Filters,
-        /// With --all, only count
-        #[arg(long)]
-        dry_run: bool,
-    },
+    Retry(Chosen),
+    /// End the waits of jobs that are delayed, debounced or in backoff
+    Wake(Chosen),
     /// Stop jobs, running plugins included
     Cancel {
         /// The jobs' ids
@@ -100,6 +87,34 @@ enum Action {
         #[arg(required = true)]
         ids: Vec<JobId>,
     },
+}
+
+#[derive(clap::Args, Serialize)]
+struct Options {
+    /// Among its owner's jobs
+    #[arg(long, ignore_case = true)]
+    priority: Option<Priority>,
+    /// Start it no sooner than this from now, such as 10m or 3d
+    #[arg(long, value_name = "DURATION", conflicts_with = "run_at")]
+    delay: Option<String>,
+    /// Start it no sooner than this time, such as 2030-01-31T09:00:00Z
+    #[arg(long, value_name = "TIME")]
+    run_at: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct Chosen {
+    /// The jobs' ids
+    #[arg(required_unless_present = "all", conflicts_with_all = ["all", "Filters", "dry_run"])]
+    ids: Vec<JobId>,
+    /// Every job that it applies to and that matches the filters
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    filters: Filters,
+    /// With --all, only count
+    #[arg(long)]
+    dry_run: bool,
 }
 
 #[derive(clap::Args)]
@@ -147,13 +162,13 @@ struct Page {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let (client, out) = (args.connection.client()?, Output { json: args.json });
+    let (client, out) = args.remote.connect()?;
     match args.action {
-        Action::Submit { pipeline, request, idempotency_key, priority, follow } => {
+        Action::Submit { pipeline, request, idempotency_key, options, follow } => {
             let request =
                 input::read(&request).with_context(|| format!("cannot read {request}"))?;
             let receipt =
-                client.submit(&pipeline, request, idempotency_key.as_deref(), priority).await?;
+                client.submit(&pipeline, request, idempotency_key.as_deref(), &options).await?;
             if !follow.waits() {
                 return out.print(&receipt, || receipt.id.to_string());
             }
@@ -171,7 +186,7 @@ pub async fn run(args: Args) -> Result<()> {
             out.print(&page, || output::page(&page))
         }
         Action::Show { id, follow } => show(&client, out, id, follow).await,
-        Action::Retry { all: true, filters, dry_run, .. } => {
+        Action::Retry(Chosen { all: true, filters, dry_run, .. }) => {
             let post = client.request(Method::POST, &["v1", "jobs", "retry"]);
             let counts: RetryCounts =
                 client.fetch(post.query(&filters).query(&[("dry_run", dry_run)])).await?;
@@ -183,7 +198,19 @@ pub async fn run(args: Args) -> Result<()> {
                 false => format!("retried {} of {} failed jobs", counts.retried, counts.matched),
             })
         }
-        Action::Retry { ids, .. } => {
+        Action::Wake(Chosen { all: true, filters, dry_run, .. }) => {
+            let post = client.request(Method::POST, &["v1", "jobs", "wake"]).query(&filters);
+            let counts: WakeCounts =
+                client.fetch(post.query(&[("all", true), ("dry_run", dry_run)])).await?;
+            out.print(&counts, || match dry_run {
+                true => format!("unfinished jobs that match: {}", counts.matched),
+                false => format!("woke {} of {} unfinished jobs", counts.woken, counts.matched),
+            })
+        }
+        Action::Wake(Chosen { ids, .. }) => {
+            each(&ids, async |id| act(&client, out, id, "wake").await).await
+        }
+        Action::Retry(Chosen { ids, .. }) => {
             each(&ids, async |id| act(&client, out, id, "retry").await).await
         }
         Action::Cancel { ids } => {

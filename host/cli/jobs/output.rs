@@ -3,19 +3,14 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use jiff::Timestamp;
 
 use super::Page;
 use crate::api::view::{Item, Job};
-use crate::cli::output::{clipped, headed, word};
+use crate::cli::output::{clipped, facts, headed, time, word};
 use crate::cli::terminal::{one_line, printable};
 use crate::engine::waiting::Reason;
 use crate::engine::{Priority, State};
 use crate::pipeline::Waiting;
-
-fn time(at: Timestamp) -> String {
-    format!("{at:.0}")
-}
 
 fn span(milliseconds: u64) -> String {
     let rounded = if milliseconds < 10_000 { milliseconds } else { milliseconds / 1000 * 1000 };
@@ -62,19 +57,19 @@ pub fn page(page: &Page) -> String {
 }
 
 pub fn job(job: &Job) -> String {
-    let facts = [
+    let head = facts([
         ("Job", Some(job.id.to_string())),
         ("Pipeline", Some(job.pipeline.clone())),
         ("State", Some(word(job.state))),
         ("Owner", job.owner.clone()),
         ("Priority", Some(job.priority).filter(|it| *it != Priority::Normal).map(word)),
         ("Created", Some(time(job.created_at))),
+        ("Run at", job.run_at.map(time)),
+        ("Schedule", job.schedule.as_ref().map(|it| format!("{}, at {}", it.name, time(it.tick)))),
         ("Finished", job.finished_at.map(time)),
         ("Request", Some(one_line(job.request.text()))),
-    ];
-    let facts =
-        facts.into_iter().filter_map(|(name, it)| Some(format!("{name:9} {}", printable(&it?))));
-    let mut sections = vec![Vec::from_iter(facts).join("\n")];
+    ]);
+    let mut sections = vec![head];
     sections.extend(job.items.iter().map(item));
     sections.extend(job.artifacts.iter().map(|artifact| {
         let (size, until) = (ByteSize(artifact.size), time(artifact.expires_at));
@@ -89,6 +84,8 @@ fn waiting(Waiting { reason, name, until }: &Waiting) -> Option<String> {
         (Reason::Paused, Some(owner)) => format!("its owner {owner}, who is paused"),
         (Reason::Order, Some(job)) => format!("its turn in order, behind job {job}"),
         (Reason::Order, None) => "its turn in order, behind a call that is stopping".into(),
+        (Reason::Debounce, Some(job)) => format!("the end of job {job}, which it follows"),
+        (Reason::Debounce, None) => "a pause in the submissions that merge into it".into(),
         (Reason::Suspect, Some(item)) => format!("the crash suspect {item}"),
         (Reason::Limit, Some(limit)) => {
             let until = until.map(|at| format!(", until {} at least", time(at)));
@@ -106,7 +103,8 @@ fn waiting(Waiting { reason, name, until }: &Waiting) -> Option<String> {
 fn item(item: &Item) -> String {
     let status = status(item).map(|status| format!(": {status}")).unwrap_or_default();
     let mut lines = vec![printable(&format!("{} {}{status}", item.stage, word(item.state)))];
-    lines.extend(item.due_at.map(|at| format!("  next try at {}", time(at))));
+    let next = if item.attempts.is_empty() { "starts" } else { "next try" };
+    lines.extend(item.due_at.map(|at| format!("  {next} at {}", time(at))));
     lines.extend(item.waiting.as_ref().filter(|_| item.blocked.is_none()).and_then(waiting));
     let wear = [("crashes", item.crashes), ("interruptions", item.interruptions)];
     let wear = wear.iter().filter(|(_, count)| *count > 0);

@@ -82,6 +82,7 @@ impl Rehearsal<'_> {
             attempt: 1,
             owner: Arc::default(),
             priority: Default::default(),
+            tick: None,
             input: self.input.into(),
             request: self.request.into(),
             last_checkpoint: state,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{CardRow, Map, Query};
+use super::{CardRow, IdRange, Map, Query};
 
 /// A pile that is read again is read four times as far, but by no more than this.
 const LARGEST_STEP: u32 = 1024;
@@ -99,7 +99,7 @@ pub struct Deck<T> {
     seen: Map<Pile, Seen>,
     wanted: Vec<Name>,
     wanted_piles: BTreeMap<Pile, u32>,
-    wanted_prefixes: Vec<(String, u32)>,
+    wanted_ranges: Vec<IdRange>,
 }
 
 impl<T: Card> Deck<T> {
@@ -121,9 +121,16 @@ impl<T: Card> Deck<T> {
         }
     }
 
-    /// For the cards whose id, after their kind, starts with this.
-    pub fn want_all(&mut self, prefix: &str, most: u32) {
-        self.wanted_prefixes.push(([T::KIND, prefix].join("/"), most));
+    /// For the cards whose id, after their kind, is `prefix` and then any text that sorts after `after`.
+    pub fn want_range(&mut self, prefix: &str, after: Option<&str>, most: u32) {
+        let prefix = [T::KIND, prefix].join("/");
+        let first = after.map_or_else(|| prefix.clone(), |after| format!("{prefix}{after}\u{1}"));
+        self.wanted_ranges.push(IdRange { first, last: format!("{prefix}{}", char::MAX), most });
+    }
+
+    /// Of all that it has asked for or come upon.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.slots.keys()
     }
 
     pub fn knows(&self, name: &Name) -> bool {
@@ -239,7 +246,7 @@ impl<T: Card + Send> AnyDeck for Deck<T> {
     fn ask(&self, query: &mut Query) {
         query.cards.extend(self.wanted.iter().map(T::id));
         query.piles.extend(self.wanted_piles.iter().map(|(pile, count)| (pile.id(), *count)));
-        query.prefixes.extend(self.wanted_prefixes.iter().cloned());
+        query.ranges.extend(self.wanted_ranges.iter().cloned());
     }
 
     fn take_in(&mut self, row: &CardRow) -> Result<()> {
@@ -259,8 +266,8 @@ impl<T: Card + Send> AnyDeck for Deck<T> {
         cards: &[CardRow],
         piles: &mut std::vec::IntoIter<Vec<CardRow>>,
     ) -> Result<()> {
-        if !self.wanted.is_empty() || !self.wanted_prefixes.is_empty() {
-            self.wanted_prefixes.clear();
+        if !self.wanted.is_empty() || !self.wanted_ranges.is_empty() {
+            self.wanted_ranges.clear();
             cards.iter().try_for_each(|row| self.take_in(row))?;
         }
         for ((pile, count), rows) in std::mem::take(&mut self.wanted_piles).into_iter().zip(piles) {

@@ -1,4 +1,4 @@
-//! What the rules remember besides jobs and items: turns, limits, lines and owners.
+//! What the rules remember besides jobs and items: turns, limits, lines, owners and schedules.
 //!
 //! Each such thing is a *card*, with an id, a JSON body and a rank in at most one *pile*. A store
 //! reads cards by id or from the front of a pile, and knows nothing else of them. A commit that wants
@@ -10,6 +10,7 @@ mod source;
 
 use anyhow::Result;
 
+use super::ticks::cards::{Schedule, Template, Watch};
 use cards::*;
 use deck::AnyDeck;
 pub use deck::{Card, Deck, Name, Pile};
@@ -30,12 +31,20 @@ pub struct Board {
     pub lines: Deck<Line>,
     pub places: Deck<Place>,
     pub stopping: Deck<Stopping>,
+    pub bursts: Deck<Burst>,
+    pub schedules: Deck<Schedule>,
+    pub templates: Deck<Template>,
+    pub watches: Deck<Watch>,
 }
 
 impl Board {
-    fn decks(&mut self) -> [&mut dyn AnyDeck; 9] {
-        let Self { desks, turns, lanes, gates, meters, owners, lines, places, stopping } = self;
-        [desks, turns, lanes, gates, meters, owners, lines, places, stopping]
+    fn decks(&mut self) -> [&mut dyn AnyDeck; 13] {
+        let Self { desks, turns, lanes, gates, meters, owners, lines, places, stopping, .. } = self;
+        let Self { bursts, schedules, templates, watches, .. } = self;
+        [
+            desks, turns, lanes, gates, meters, owners, lines, places, stopping, bursts, schedules,
+            templates, watches,
+        ]
     }
 
     /// Reads the cards that are wanted, and all else in `query`. None if there was nothing to read.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::engine::{Lane, QueueRow};
+use crate::engine::{JobRow, Lane, QueueRow};
 
 /// A store, in the middle of a commit or of a read.
 ///
@@ -30,28 +30,46 @@ pub struct Query {
     pub cards: Vec<String>,
     /// The first so many of each, by rank and then id.
     pub piles: Vec<(String, u32)>,
-    /// The first so many whose id starts with each, by id.
-    pub prefixes: Vec<(String, u32)>,
+    pub ranges: Vec<IdRange>,
     /// A `Head` of so many rows for each.
     pub heads: Vec<(Lane, u32)>,
     /// Every item that a host holds in these stages. These are not locked.
     pub held_in: Vec<Arc<str>>,
     /// All the queue rows of these jobs.
     pub jobs: Vec<i64>,
+    /// A `First` for each of these jobs.
+    pub firsts: Vec<i64>,
+}
+
+/// The first `most` cards from one id to another, in the order of their bytes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct IdRange {
+    pub first: String,
+    pub last: String,
+    pub most: u32,
+}
+
+/// A job's row and that of its first item, if that has never been claimed.
+pub enum First {
+    Found(JobRow, QueueRow),
+    Gone,
+    Locked,
 }
 
 #[derive(Default)]
 pub struct Found {
-    /// On the steady clock. Only a read outside a commit has it.
+    /// The steady clock and the wall clock. Only a read outside a commit has them.
     pub now: i64,
-    /// For `cards` and `prefixes`, in any order.
+    pub wall: i64,
+    /// For `cards` and `ranges`, in any order.
     pub cards: Vec<CardRow>,
-    /// One for each that was asked for, in order, as with `heads` and `jobs`.
+    /// One for each that was asked for, in order, as with `heads`, `jobs` and `firsts`.
     pub piles: Vec<Vec<CardRow>>,
     pub heads: Vec<Head>,
     pub held: Vec<HeldItem>,
     /// None if any of its rows is locked.
     pub jobs: Vec<Option<Vec<QueueRow>>>,
+    pub firsts: Vec<First>,
 }
 
 /// The first of a lane's free rows: those that nobody holds, and that are in no order's line.

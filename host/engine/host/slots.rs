@@ -234,6 +234,9 @@ impl Slots {
         if outlook.more_chores {
             self.expire_at = now + MORE_CHORES_AFTER;
         }
+        if let Some(wait) = outlook.chores_in {
+            self.expire_at = self.expire_at.min(now + wait);
+        }
         outlook.give_way.iter().for_each(|ticket| self.timing.ask_to_give_way(*ticket, now));
         self.needs_slot |= outlook.needs_slot;
         self.credit = outlook.credit.unwrap_or(self.credit);

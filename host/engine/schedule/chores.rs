@@ -1,13 +1,14 @@
-//! What is done for a stage once a second: expiry, the adoption of strays, and tidying its cards.
+//! What is done for a stage once a second, and when one of its lines opens: expiry, the adoption of
+//! strays, and tidying its cards.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::{ADOPTION_BATCH, EXPIRY_BATCH, Scheduler, Want, desk_of};
-use crate::engine::board::cards::{Meter, Turn};
+use crate::engine::board::cards::{Desk, Meter, Turn};
 use crate::engine::board::{Card, Deck, Pile};
-use crate::engine::{Doom, Purpose, QueueRow, Source};
+use crate::engine::{Doom, Purpose, QueueRow, Source, duration};
 
 /// The first read of a pile of cards to forget, and then the second, if that was all due.
 const TIDIED_AT_ONCE: [u32; 2] = [16, 1024];
@@ -16,10 +17,13 @@ impl Scheduler<'_, '_> {
     /// Age takes no notice of delays, pauses or limits.
     pub(super) fn take_old(&mut self, want: &Want, old: Vec<QueueRow>) {
         self.outlook(&want.stage).more_chores |= old.len() as u32 >= EXPIRY_BATCH;
+        let born_by = want.born_by(self.now);
+        let is_old =
+            |it: &QueueRow| it.hold.is_none() && !it.in_line && Some(it.born_at) <= born_by;
         for row in old {
             let key = row.key;
             self.ledger.admit(row);
-            if self.ledger.item(key).is_some_and(|row| row.hold.is_none() && !row.in_line) {
+            if self.ledger.item(key).is_some_and(is_old) {
                 self.claim(want, key, Purpose::Fail(Doom::Expired));
             }
         }
@@ -35,11 +39,16 @@ impl Scheduler<'_, '_> {
     }
 
     pub fn stages_to_tidy(&self) -> Vec<Arc<str>> {
-        let due = self
-            .windows
-            .iter()
-            .filter(|(want, _, desk)| want.expire && desk.tidy_at.is_some_and(|at| at <= self.now));
+        let is_due = |it: &Desk| it.tidy_at.into_iter().chain(it.line_at).any(|at| at <= self.now);
+        let due = self.windows.iter().filter(|(want, _, desk)| want.expire && is_due(desk));
         due.map(|(want, ..)| want.stage.clone()).collect()
+    }
+
+    pub(super) fn await_line(&mut self, stage: &Arc<str>, opens_at: Option<i64>) {
+        if let Some(wait) = opens_at.map(|at| duration(at - self.now)) {
+            let known = &mut self.outlook(stage).chores_in;
+            *known = Some(known.map_or(wait, |known| known.min(wait)));
+        }
     }
 
     pub(super) async fn tidy(

@@ -20,8 +20,8 @@ impl Scheduler<'_, '_> {
             if self.board.owners.read(&named(owner)).unfinished_jobs() > 0 {
                 continue;
             }
-            self.board.turns.want_all(&format!("{owner}/"), CARDS_AT_ONCE);
-            self.board.lanes.want_all(&format!("{owner}/"), CARDS_AT_ONCE);
+            self.board.turns.want_range(&format!("{owner}/"), None, CARDS_AT_ONCE);
+            self.board.lanes.want_range(&format!("{owner}/"), None, CARDS_AT_ONCE);
             self.board.fetch(source).await?;
 
             let turns = self.board.turns.all().map(|(name, _)| name.clone());

@@ -14,7 +14,7 @@ use crate::engine::claim::Pick;
 use crate::engine::{
     CLASSES, Claim, Credit, Doom, Head, Hold, Lane, Purpose, Query, QueueRow, Source,
 };
-use crate::engine::{SUSPECT_AFTER_CRASHES, SUSPECTS, duration};
+use crate::engine::{SUSPECT_AFTER_CRASHES, SUSPECTS, duration, job_seq};
 
 /// A want, as far as it has been met.
 pub struct Fill<'a> {
@@ -282,12 +282,13 @@ impl<'a> Scheduler<'a, '_> {
 
     pub(super) fn claim(&mut self, want: &Want, key: i64, purpose: Purpose) -> Option<&mut Claim> {
         let (host, serial) = (self.batch.host, self.batch.serial);
+        let tick = self.ledger.job(job_seq(key)).and_then(|job| job.tick.clone());
         let entry = self.ledger.change_item(key)?;
         let row = &mut entry.row;
         row.run += 1;
         row.hold = Some(Hold { host, serial, started: purpose == Purpose::Run });
         row.digest = Some(row.checkpoint_digest.as_ref().unwrap_or(&want.digest).clone());
-        self.chosen.picks.push(Pick::new(entry, purpose, self.now));
+        self.chosen.picks.push(Pick::new(entry, purpose, tick, self.now));
         self.chosen.picks.last_mut().map(|pick| &mut pick.claim)
     }
 

@@ -92,9 +92,10 @@ impl<'a, 'b> Scheduler<'a, 'b> {
         &mut self,
         source: &mut impl Source,
         was_paused: &BTreeSet<Arc<str>>,
+        tidied: &[Arc<str>],
         may_claim: bool,
     ) -> Result<Schedule> {
-        let (tidied, mut fills) = (self.stages_to_tidy(), Vec::new());
+        let mut fills = Vec::new();
         let mut windows = std::mem::take(&mut self.windows);
         for (want, window, _) in windows.iter_mut().filter(|_| may_claim) {
             self.take_old(want, std::mem::take(&mut window.old));
@@ -104,6 +105,7 @@ impl<'a, 'b> Scheduler<'a, 'b> {
         let (resumed, mut reloaded) = (self.want_for_resumed(), Vec::new());
         self.want_for_freed();
         for (want, window, desk) in windows {
+            self.await_line(&want.stage, desk.line_at.filter(|at| *at > self.now || !want.expire));
             let switched = self.ledger.changes.pauses.get(&*want.stage).copied();
             if want.has_new_rules && self.has_other_limits(&want.stage, &desk) {
                 self.board.desks.want(&desk_of(&want.stage));
@@ -143,7 +145,7 @@ impl<'a, 'b> Scheduler<'a, 'b> {
         }
 
         self.fill_all(source, &mut fills).await?;
-        self.tidy(source, &tidied).await?;
+        self.tidy(source, tidied).await?;
         self.forget_owners(source).await?;
         self.close_turns(source).await?;
         self.tell_of_stirred(&fills);

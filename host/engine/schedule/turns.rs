@@ -154,6 +154,7 @@ impl Scheduler<'_, '_> {
         stages.extend(board.gates.all().map(|(name, _)| name.scope.clone()));
         stages.extend(board.meters.all().filter_map(|(_, it)| Some(it.forget.clone()?.0)));
         stages.extend(board.lines.all().filter_map(|(_, line)| line.stuck_in.clone()));
+        stages.extend(board.lines.all().filter_map(|(_, line)| Some(line.opens.clone()?.0)));
         stages.extend(board.desks.all().map(|(name, _)| name.scope.clone()));
         stages.iter().for_each(|stage| board.desks.want(&desk_of(stage)));
         board.fetch(source).await?;
@@ -188,9 +189,15 @@ impl Scheduler<'_, '_> {
             ];
             let [due_at, tidy_at] =
                 [due, tidy].map(|all| all.into_iter().flatten().flatten().min());
-            self.board
-                .desks
-                .change(&desk_of(&stage), |it| (it.due_at, it.tidy_at) = (due_at, tidy_at));
+            let line_at = least!(lines, Line::timed(&stage), desk.line_at, Some);
+            let line_at = line_at.into_iter().flatten().min();
+            self.board.desks.change(&desk_of(&stage), |desk| {
+                (desk.due_at, desk.tidy_at, desk.line_at) = (due_at, tidy_at, line_at);
+            });
+            self.await_line(&stage, line_at);
+            if line_at.is_some_and(|at| desk.line_at.is_none_or(|known| at < known)) {
+                self.chosen.news.insert(stage);
+            }
         }
         Ok(())
     }

@@ -100,6 +100,8 @@ pub struct Outlook {
     pub needs_slot: bool,
     /// More items may be past `give_up_after`, or other chores are left.
     pub more_chores: bool,
+    /// How long until one of its lines opens.
+    pub chores_in: Option<Duration>,
     pub paused: bool,
     pub credit: Option<Credit>,
     /// The long calls in whose slots another owner's item could start.

@@ -25,6 +25,7 @@ pub enum Refusal {
         name: String,
         known: Vec<String>,
     },
+    NoSchedule,
     Malformed(String),
     /// A value that the pipeline names is missing, or of no use.
     Unusable(String),
@@ -56,6 +57,7 @@ impl fmt::Display for Refusal {
             Self::NoPipeline { name, known } => {
                 write!(f, "there is no pipeline {name:?}; this host has: {}", known.join(", "))
             }
+            Self::NoSchedule => write!(f, "there is no such schedule"),
             Self::Malformed(why) | Self::Unusable(why) => f.write_str(why),
             Self::KeyReused(job) => {
                 write!(f, "this Idempotency-Key made job {job}, from another body")

@@ -8,7 +8,7 @@ use wasmtime::component::Resource;
 use super::files;
 use super::limits::{self, CHECKPOINT, EMITTED, VALUE, VALUES, enforce, size};
 use crate::artifacts::FileId;
-use crate::engine::Progress;
+use crate::engine::{Progress, ScheduleTick};
 use crate::plugin::GuestExit;
 use crate::plugin::bindings::host::{Host, HostItem, Item};
 use crate::plugin::call::{Guest, Halt};
@@ -45,8 +45,8 @@ impl HostItem for Guest {
 
     fn meta(&mut self, _: This) -> Result<String> {
         let owner = Some(&self.call.owner).filter(|owner| !owner.is_empty());
-        let meta =
-            serde_json::json!({"owner": owner, "priority": self.call.priority, "schedule": null});
+        let schedule = self.call.tick.as_ref().map(ScheduleTick::from);
+        let meta = serde_json::json!({"owner": owner, "priority": self.call.priority, "schedule": schedule});
         Ok(meta.to_string())
     }
 

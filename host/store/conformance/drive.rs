@@ -139,7 +139,9 @@ impl Rig {
     /// Counts those that it erased.
     pub async fn expire_jobs(&self, ttl: Duration, limit: u32) -> Result<u32> {
         let mut count = 0;
-        for (job, _) in erasable_at_once(self.expired_jobs(ttl, limit).await?) {
+        for (job, _) in erasable_at_once(
+            self.expired_jobs(crate::store::Pipelines::AllBut(Vec::new()), ttl, limit).await?,
+        ) {
             count += u32::from(self.ask(Command::Expire(job, ttl)).await? == Answer::Done(true));
         }
         self.expire_plugins().await.map(|()| count)

@@ -173,6 +173,7 @@ impl Run {
         let mut stats = self.rig.stats().await.unwrap();
         stats.stages.iter_mut().flat_map(|stage| &mut stage.oldest).for_each(|age| *age = HOUR);
         let filter = Filter {
+            unfinished: self.random.bool(),
             state: self.random.bool().then(|| STATES[self.random.usize(..5)]),
             pipeline: self.maybe(&["p", "q"]),
             stage: self.maybe(&STAGES),

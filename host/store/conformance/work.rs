@@ -179,6 +179,7 @@ pub async fn closing_queues_what_is_held_and_keeps_the_report(mut rig: Rig) {
     for name in ["first", "second"] {
         let (id, started_at) = (uuid::Uuid::new_v4(), jiff::Timestamp::UNIX_EPOCH);
         let host = HostInfo {
+            schedules: Default::default(),
             settings: [("a".into(), "hash".into())].into(),
             id,
             name: name.into(),

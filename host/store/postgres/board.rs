@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use tokio_postgres::Row;
 
+use super::load;
 use super::queue::{lock_items, now, queue_row, queue_rows, shared_text};
 use super::schema::BOARD_LOCK;
 use super::session::Session;
@@ -26,18 +27,24 @@ impl<'a> Reader<'a> {
 
 impl Source for Reader<'_> {
     async fn read(&mut self, query: Query) -> Result<Found> {
-        let Query { cards, piles, prefixes, heads, held_in, jobs } = &query;
+        let Query { cards, piles, ranges, heads, held_in, jobs, firsts } = &query;
         let mut trip = Trip::default();
         // In a statement of its own, since one that read under the lock would see what was before it.
         if std::mem::take(&mut self.must_lock) {
             trip.add("SELECT pg_advisory_xact_lock($1)", params![BOARD_LOCK]);
         }
-        let time = (!self.is_commit).then(|| trip.add("SELECT steady_ms()", Vec::new())).flatten();
+        let time = (!self.is_commit)
+            .then(|| trip.add("SELECT steady_ms(), now_ms()", Vec::new()))
+            .flatten();
         let sql = "SELECT id, pile, rank, body FROM cards WHERE id = ANY ($1)";
         let cards = trip.add_for(cards, sql, || params![cards]);
-        let pile_rows = trip.add_for(piles, include_str!("sql/piles.sql"), || counted(piles));
-        let prefixes =
-            trip.add_for(prefixes, include_str!("sql/prefixes.sql"), || counted(prefixes));
+        let pile_rows = trip.add_for(piles, include_str!("sql/piles.sql"), || {
+            params![column(piles, |(name, _)| name), column(piles, |(_, most)| i64::from(*most))]
+        });
+        let ranges = trip.add_for(ranges, include_str!("sql/ranges.sql"), || {
+            let most = column(ranges, |it| i64::from(it.most));
+            params![column(ranges, |it| &it.first), column(ranges, |it| &it.last), most]
+        });
         let head_rows = ask_for_heads(&mut trip, heads);
         let sql = "SELECT id, stage, owner, limit_key FROM queue
             WHERE host IS NOT NULL AND stage || '' = ANY ($1) ORDER BY host";
@@ -47,14 +54,17 @@ impl Source for Reader<'_> {
                 LATERAL (SELECT id AS key FROM queue WHERE belongs(id, seq) OFFSET 0) AS own"
         );
         let job_rows = trip.add_for(jobs, sql, || params![jobs]);
+        let first_rows = load::ask_for_firsts(&mut trip, firsts);
         let answers = self.session.trip(trip).await?;
 
         let mut found = Found { piles: vec![Vec::new(); piles.len()], ..Found::default() };
-        found.now = answers.rows(time).first().map_or(Ok(0), |row| row.try_get(0))?;
+        if let Some(row) = answers.rows(time).first() {
+            (found.now, found.wall) = (row.try_get(0)?, row.try_get(1)?);
+        }
         found.cards = answers
             .rows(cards)
             .iter()
-            .chain(answers.rows(prefixes))
+            .chain(answers.rows(ranges))
             .map(card)
             .collect::<Result<_>>()?;
         for row in answers.rows(pile_rows) {
@@ -63,12 +73,9 @@ impl Source for Reader<'_> {
         found.heads = take_heads(&answers, head_rows, heads)?;
         found.held = answers.rows(held).iter().map(held_item).collect::<Result<_>>()?;
         found.jobs = whole_jobs(answers.rows(job_rows), jobs)?;
+        found.firsts = load::take_firsts(&answers, first_rows, firsts)?;
         Ok(found)
     }
-}
-
-fn counted(asked: &[(String, u32)]) -> Vec<super::trip::Param<'_>> {
-    params![column(asked, |(name, _)| name), column(asked, |(_, most)| i64::from(*most))]
 }
 
 fn asked_for<'a, T>(all: &'a mut [T], row: &Row) -> Result<&'a mut T> {

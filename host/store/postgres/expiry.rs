@@ -7,7 +7,7 @@ use tokio_postgres::Row;
 
 use super::Member;
 use crate::engine::{ItemId, JobId, millis};
-use crate::store::PLUGIN_KEPT_FOR;
+use crate::store::{PLUGIN_KEPT_FOR, Pipelines};
 
 /// Its rows can be a megabyte each. No commit waits for it.
 const PURGE_PATIENCE: Duration = Duration::from_secs(60);
@@ -27,10 +27,22 @@ impl Member {
         rows.iter().map(item).collect()
     }
 
-    pub async fn expired_jobs(&self, ttl: Duration, limit: u32) -> Result<Vec<(JobId, u32)>> {
-        let due = "SELECT id, items FROM jobs WHERE finished_at <= now_ms() - $2
-            AND files_ttl IS NULL ORDER BY finished_at LIMIT $1 FOR UPDATE SKIP LOCKED";
-        let due = self.db.query(due, &[&i64::from(limit), &millis(ttl)]).await?;
+    pub async fn expired_jobs(
+        &self,
+        of: &Pipelines,
+        ttl: Duration,
+        limit: u32,
+    ) -> Result<Vec<(JobId, u32)>> {
+        // One pipeline's jobs are looked through by themselves, since the others' may be kept far longer.
+        let (due, names) = match of {
+            Pipelines::Only(name) => (include_str!("sql/expired_in_pipeline.sql"), std::slice::from_ref(name)),
+            Pipelines::AllBut(names) => (
+                "SELECT id, items FROM jobs WHERE finished_at <= now_ms() - $2 AND files_ttl IS NULL
+                    AND pipeline <> ALL ($3) ORDER BY finished_at LIMIT $1 FOR UPDATE SKIP LOCKED",
+                &names[..],
+            ),
+        };
+        let due = self.db.query(due, &[&i64::from(limit), &millis(ttl), &names]).await?;
         due.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i32>(1)? as u32))).collect()
     }
 

@@ -29,6 +29,7 @@ pub struct Target {
     items: Batch,
     artifacts: Batch,
     stash: Batch,
+    merged_keys: Batch,
     cards: Batch,
 }
 
@@ -85,7 +86,7 @@ impl Target {
         ensure!(!found.try_get::<_, bool>(2)?, "a host is using it: stop that first");
         ensure!(importing || !found.try_get::<_, bool>(1)?, "it already holds jobs");
         session
-            .script("TRUNCATE jobs, queue, items, artifacts, stash, erased, cards, tallies, stages, plugins, shutdowns")
+            .script("TRUNCATE jobs, queue, items, artifacts, stash, merged_keys, erased, cards, tallies, stages, plugins, shutdowns")
             .await?;
         session
             .query("UPDATE identity SET key = $1, importing = true", &[&&source.key[..]])
@@ -99,6 +100,7 @@ impl Target {
             items: batch_for!("items"),
             artifacts: batch_for!("artifacts"),
             stash: batch_for!("stash"),
+            merged_keys: batch_for!("merged_keys"),
             cards: batch_for!("cards"),
         })
     }
@@ -122,6 +124,11 @@ impl Target {
                 self.stash
                     .add(session, json!({"item": item, "number": number, "value": value}))
                     .await?;
+            }
+            Row::MergedKey { pipeline, key, seq, request } => {
+                let columns =
+                    json!({"pipeline": pipeline, "key": key, "seq": seq, "request": request});
+                self.merged_keys.add(session, columns).await?;
             }
             Row::Card(CardRow { id, place, body }) => {
                 let (pile, rank) = place.unzip();
@@ -154,8 +161,8 @@ impl Target {
 
     /// Opens the database to hosts.
     pub async fn finish(mut self) -> Result<()> {
-        for mut batch in [self.jobs, self.queue, self.items, self.artifacts, self.stash, self.cards]
-        {
+        let Self { jobs, queue, items, artifacts, stash, merged_keys, cards, .. } = self;
+        for mut batch in [jobs, queue, items, artifacts, stash, merged_keys, cards] {
             batch.send(&mut self.session).await?;
         }
         self.session.script(include_str!("sql/end_import.sql")).await
@@ -182,7 +189,7 @@ fn item_columns(item: ItemRow) -> Result<serde_json::Value> {
         "priority": item.priority,
         "limit_key": item.limit_key,
         "in_line": item.in_line,
-        "backoff": item.backoff,
+        "why": item.why,
         "started": false,
         "revision": 0,
         "digest": item.digest,

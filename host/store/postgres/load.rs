@@ -8,7 +8,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{FromSqlOwned, ToSql};
 use uuid::Uuid;
 
-use super::queue::{count, lock_items, now, priority, queue_row, queue_rows, shared_text};
+use super::queue::{count, lock_items, now, priority, queue_row, queue_rows, shared_text, tick};
 use super::schema::{COMMIT_LOCKS, GUARD_LOCKS, KEYS_LOCK};
 use super::session::Session;
 use super::trip::{Answers, Stub, Trip, column, params};
@@ -21,7 +21,7 @@ macro_rules! job_rows {
     ($rest:literal) => {
         concat!(
             "SELECT seq, id, state, finished_at, items, unfinished, has_failed, files_ttl IS NOT NULL,
-                pipeline, owner, line, is_nobodys, priority
+                pipeline, owner, line, is_nobodys, priority, debounce, schedule, tick
              FROM jobs ",
             $rest,
             " FOR UPDATE SKIP LOCKED"
@@ -292,6 +292,32 @@ fn windows(
     wants.iter().zip(chores).map(window).collect()
 }
 
+pub fn ask_for_firsts<'a>(trip: &mut Trip<'a>, seqs: &'a [i64]) -> [Stub; 2] {
+    let items = lock_items!(
+        "SELECT id AS key FROM queue WHERE run = 0
+            AND id = ANY (ARRAY(SELECT item_id(seq, 0) FROM unnest($1::bigint[]) AS seq))"
+    );
+    [items, job_rows!("WHERE seq = ANY ($1)")].map(|sql| trip.add_for(seqs, sql, || params![seqs]))
+}
+
+pub fn take_firsts(
+    answers: &Answers,
+    [items, jobs]: [Stub; 2],
+    seqs: &[i64],
+) -> Result<Vec<First>> {
+    let jobs = answers.rows(jobs).iter().map(|row| job_row(row).map(|job| (job.seq, job)));
+    let (mut jobs, mut firsts) = (jobs.collect::<Result<BTreeMap<_, _>>>()?, BTreeMap::new());
+    for row in answers.rows(items) {
+        let seq = job_seq(row.try_get("key")?);
+        let first = match (jobs.remove(&seq), row.try_get::<_, Option<i64>>(0)?) {
+            (Some(job), Some(_)) => First::Found(job, queue_row(row)?),
+            _ => First::Locked,
+        };
+        firsts.insert(seq, first);
+    }
+    Ok(seqs.iter().map(|seq| firsts.remove(seq).unwrap_or(First::Gone)).collect())
+}
+
 fn job_row(row: &Row) -> Result<JobRow> {
     Ok(JobRow {
         seq: row.try_get(0)?,
@@ -307,6 +333,8 @@ fn job_row(row: &Row) -> Result<JobRow> {
         line: shared_text(row, 10)?,
         is_nobodys: row.try_get(11)?,
         priority: priority(row)?,
+        debounce: shared_text(row, 13)?,
+        tick: tick(row)?,
     })
 }
 
@@ -323,7 +351,8 @@ pub fn payloads(rows: &[Row]) -> Result<BTreeMap<i64, Payload>> {
             request = text;
         }
         let content = request.clone().and_then(|it| content(row, it).map_err(unreadable));
-        payloads.insert(row.try_get(0)?, Payload { job: row.try_get(1)?, content });
+        payloads
+            .insert(row.try_get(0)?, Payload { job: row.try_get(1)?, tick: tick(row)?, content });
     }
     Ok(payloads)
 }

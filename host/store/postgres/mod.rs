@@ -233,8 +233,13 @@ impl Store for Postgres {
         self.member.expire_artifacts(limit).await
     }
 
-    async fn expired_jobs(&self, ttl: Duration, limit: u32) -> Result<Vec<(JobId, u32)>> {
-        self.member.expired_jobs(ttl, limit).await
+    async fn expired_jobs(
+        &self,
+        of: Pipelines,
+        ttl: Duration,
+        limit: u32,
+    ) -> Result<Vec<(JobId, u32)>> {
+        self.member.expired_jobs(&of, ttl, limit).await
     }
 
     async fn expire_plugins(&self) -> Result<()> {

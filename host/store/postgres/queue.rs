@@ -1,18 +1,20 @@
 //! How rows of the queue are locked and read.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use anyhow::Result;
 use tokio_postgres::Row;
+use tokio_postgres::row::RowIndex;
 
-use crate::engine::{Hold, HostId, Priority, QueueRow, stored_count};
+use crate::engine::{Hold, HostId, Priority, QueueRow, Tick, Why, stored_count};
 
 macro_rules! queue_rows {
     ($rest:expr) => {
         concat!(
             "SELECT id, parent, stage, is_notice, born_at, due_at, run, host, serial, started,
                 crashes, crashes_in_a_row, suspect, wary, revision, digest, checkpoint_digest,
-                owner, priority, limit_key, in_line, backoff
+                owner, priority, limit_key, in_line, why
              FROM queue ",
             $rest,
             " FOR UPDATE SKIP LOCKED"
@@ -56,6 +58,15 @@ pub fn priority(row: &Row) -> Result<Priority> {
     Ok(Priority::from_number(row.try_get::<_, i16>("priority")?))
 }
 
+pub fn why(row: &Row, column: impl RowIndex + Display) -> Result<Why> {
+    Ok(Why::from_number(row.try_get::<_, i16>(column)?))
+}
+
+pub fn tick(row: &Row) -> Result<Option<Tick>> {
+    let schedule = row.try_get::<_, Option<&str>>("schedule")?.map(Arc::from);
+    Ok(Tick::from_columns(schedule, row.try_get("tick")?))
+}
+
 pub fn queue_row(row: &Row) -> Result<QueueRow> {
     let hold = |host| anyhow::Ok(Hold { host, serial: row.try_get(8)?, started: row.try_get(9)? });
     Ok(QueueRow {
@@ -78,6 +89,6 @@ pub fn queue_row(row: &Row) -> Result<QueueRow> {
         priority: Priority::from_number(row.try_get::<_, i16>(18)?),
         limit_key: shared_text(row, 19)?.unwrap_or_default(),
         in_line: row.try_get(20)?,
-        backoff: row.try_get(21)?,
+        why: why(row, 21)?,
     })
 }

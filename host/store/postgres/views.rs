@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use tokio_postgres::Row;
 use tokio_postgres::types::Json;
 
-use super::queue::priority;
+use super::queue::{priority, tick, why};
 use super::rows::{self, state_name, timestamp};
 use super::session::Database;
 use crate::engine::waiting::Queued;
@@ -44,6 +44,9 @@ pub async fn job(db: &Database, id: JobId, span: Span, most: usize) -> Result<Op
         owner: head.try_get("owner")?,
         priority: priority(&head)?,
         line: head.try_get::<_, Option<&str>>("line")?.map(Into::into),
+        debounce: head.try_get::<_, Option<&str>>("debounce")?.map(Into::into),
+        run_at: timestamp(head.try_get("run_at")?)?,
+        tick: tick(&head)?,
         request: head.try_get("request")?,
         created_at: timestamp(head.try_get("created_at")?)?.unwrap_or_default(),
         finished_at: timestamp(head.try_get("finished_at")?)?,
@@ -68,7 +71,7 @@ fn item(row: &Row) -> Result<StoredItem<'_>> {
         standing: Standing {
             limit_key: row.try_get::<_, &str>("limit_key")?.into(),
             in_line: row.try_get("in_line")?,
-            backoff: row.try_get("backoff")?,
+            why: why(row, "why")?,
         },
         history: row.try_get("history")?,
     })
@@ -110,8 +113,8 @@ fn list_sql(filter: &Filter) -> String {
         "ARRAY(SELECT job_of(id) FROM queue WHERE host IS NOT NULL AND started ORDER BY host)";
     // A parameter that no condition mentions still needs a type.
     const TYPES: &str = "WITH types AS (SELECT $3::text, $4::text, $5::text, $6::bigint)";
-    let narrow =
-        filter.owner.is_some() || filter.state.is_some_and(|state| state != State::Succeeded);
+    let narrow = filter.owner.is_some()
+        || filter.state.map_or(filter.unfinished, |it| it != State::Succeeded);
     // Appending nothing keeps the planner off an index that narrows less than another filter's.
     let unless = |avoid: bool| if avoid { " || ''" } else { "" };
     let by_state = unless(filter.owner.is_some());
@@ -122,6 +125,10 @@ fn list_sql(filter: &Filter) -> String {
         State::Queued => format!("state{by_state} = 'queued' AND seq <> ALL ({RUNNING})"),
         ended => format!("state{by_state} = '{}'", state_name(ended)),
     }));
+    terms.extend(
+        (filter.state.is_none() && filter.unfinished)
+            .then(|| format!("state{by_state} = 'queued'")),
+    );
     terms.extend(filter.pipeline.as_ref().map(|_| format!("pipeline{} = $3", unless(narrow))));
     terms.extend(filter.owner.as_ref().map(|_| "owner = $4".to_owned()));
     // Jobs are numbered in the order of their times, but for the batches that were under way at once.
@@ -136,7 +143,7 @@ fn list_sql(filter: &Filter) -> String {
     }
 
     let (live, ended) = match filter.state {
-        None => ("true", "true".to_owned()),
+        None => ("true", (!filter.unfinished).to_string()),
         Some(State::Queued) => ("NOT started", "false".to_owned()),
         Some(State::Running) => ("started", "false".to_owned()),
         Some(state) => ("false", format!("items.state = '{}'", state_name(state))),
@@ -171,7 +178,7 @@ fn list_sql(filter: &Filter) -> String {
 }
 
 pub async fn queued(db: &Database, first: i64, limit: u32) -> Result<Vec<(i64, Queued)>> {
-    let sql = "SELECT id, stage, coalesce(owner, ''), limit_key, in_line, due_at - (SELECT steady_ms()), backoff, suspect
+    let sql = "SELECT id, stage, coalesce(owner, ''), limit_key, in_line, due_at - (SELECT steady_ms()), why, suspect
         FROM queue WHERE id >= $1 AND NOT started ORDER BY id LIMIT $2";
     let read = |row: &Row| {
         let text = |column| row.try_get::<_, &str>(column).map(Into::into);
@@ -181,7 +188,7 @@ pub async fn queued(db: &Database, first: i64, limit: u32) -> Result<Vec<(i64, Q
             limit_key: text(3)?,
             line: row.try_get::<_, bool>(4)?.then(Default::default),
             due_in: Some(duration(row.try_get(5)?)).filter(|wait| !wait.is_zero()),
-            backoff: row.try_get(6)?,
+            why: why(row, 6)?,
             suspect: row.try_get(7)?,
         };
         Ok((row.try_get(0)?, item))
@@ -201,7 +208,7 @@ pub async fn stats(db: &Database) -> Result<Stats> {
             running,
             succeeded: count(row, "succeeded")?,
             failed: count(row, "failed")?,
-            oldest: row.try_get::<_, Option<i64>>("oldest")?.map(duration),
+            oldest: row.try_get::<_, Option<i64>>("oldest")?.filter(|age| *age >= 0).map(duration),
         })
     };
     let (jobs, stages) = rows.split_first().context("the counts of jobs are missing")?;

@@ -21,6 +21,7 @@ pub fn write<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) -> Re
     checkpoints(trip, changes)?;
     stash(trip, changes);
     queue(trip, changes);
+    merges(trip, changes);
     ends(trip, changes);
     artifacts(trip, changes)?;
     let erased = &changes.erased_jobs;
@@ -47,17 +48,43 @@ fn jobs<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) {
     let jobs = &changes.new_jobs;
     trip.add_for(jobs, include_str!("sql/add_jobs.sql"), || {
         params![
-            column(jobs, |(row, _)| row.seq),
-            column(jobs, |(row, _)| row.id),
-            column(jobs, |(_, job)| &job.pipeline),
-            column(jobs, |(_, job)| &*job.request),
-            column(jobs, |(_, job)| &job.owner),
-            column(jobs, |(_, job)| &job.idempotency_key),
-            column(jobs, |(_, job)| &job.unique_value),
-            column(jobs, |(row, _)| i16::from(row.priority.number())),
-            column(jobs, |(row, _)| row.line.as_deref()),
-            column(jobs, |(row, _)| row.is_nobodys),
+            column(jobs, |(row, ..)| row.seq),
+            column(jobs, |(row, ..)| row.id),
+            column(jobs, |(_, job, _)| &job.pipeline),
+            column(jobs, |(_, job, _)| &*job.request),
+            column(jobs, |(_, job, _)| &job.owner),
+            column(jobs, |(_, job, _)| job.own_key()),
+            column(jobs, |(_, job, _)| &job.unique_value),
+            column(jobs, |(row, ..)| i16::from(row.priority.number())),
+            column(jobs, |(row, ..)| row.line.as_deref()),
+            column(jobs, |(row, ..)| row.is_nobodys),
+            column(jobs, |(row, ..)| row.debounce.as_deref()),
+            column(jobs, |(.., run_at)| run_at),
+            column(jobs, |(row, ..)| row.tick.as_ref().map(|tick| &*tick.schedule)),
+            column(jobs, |(row, ..)| row.tick.as_ref().map(|tick| tick.at)),
             wall,
+        ]
+    });
+}
+
+fn merges<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
+    let all = &changes.merged;
+    trip.add_for(all, include_str!("sql/merge.sql"), || {
+        params![
+            column(all, |it| it.job.seq),
+            column(all, |it| i16::from(it.job.priority.number())),
+            column(all, |it| it.job.line.as_deref()),
+            column(all, |it| &*it.limit_key),
+            column(all, |it| it.request),
+        ]
+    });
+    let keys = &changes.merged_keys;
+    trip.add_for(keys, include_str!("sql/put_merged_keys.sql"), || {
+        params![
+            column(keys, |it| it.pipeline),
+            column(keys, |it| it.key),
+            column(keys, |it| it.seq),
+            column(keys, |it| it.request),
         ]
     });
 }
@@ -117,6 +144,7 @@ fn new_row_params<'a>(rows: &[&'a QueueRow], more: Vec<Param<'a>>) -> Vec<Param<
         column(rows, |row| i16::from(row.priority.number())),
         Vec::from_iter(rows.iter().map(|&row| &*row.limit_key)),
         column(rows, |row| row.in_line),
+        column(rows, |row| row.why as i16),
     ];
     all.extend(more);
     queue_params(rows, all)
@@ -131,7 +159,7 @@ fn queue<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
             column(items, |(row, _)| row.wary),
             column(items, |(row, _)| row.checkpoint_digest.as_deref()),
             column(items, |(_, history)| history),
-            column(items, |(row, _)| row.backoff),
+            column(items, |(row, _)| row.why as i16),
         ];
         queue_params(&column(items, |(row, _)| row), more)
     });

@@ -35,6 +35,7 @@ SELECT NULL, format('%d rows of %s belong to no job', count(*), name) FROM (
     UNION ALL SELECT 'artifacts', item FROM artifacts
     UNION ALL SELECT 'stash', item FROM stash
     UNION ALL SELECT 'terms', seq << 24 FROM terms
+    UNION ALL SELECT 'merged_keys', seq << 24 FROM merged_keys
     UNION ALL SELECT 'failed_keys', item FROM failed_keys
     UNION ALL SELECT 'checkpoints', item FROM checkpoints
     UNION ALL SELECT 'checkpoint_values', item FROM checkpoint_values

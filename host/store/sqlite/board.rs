@@ -5,7 +5,7 @@ use rusqlite::{Connection, Row};
 
 use super::load;
 use super::rows::{Sql, shared_text};
-use crate::engine::{CardRow, Changes, Found, HeldItem, Query, Source};
+use crate::engine::{CardRow, Changes, Found, HeldItem, IdRange, Query, Source};
 
 /// A commit's connection and its time. Each answer is ready at once.
 pub struct Reader<'a>(pub &'a Connection, pub i64);
@@ -32,10 +32,10 @@ pub fn read(db: &Connection, query: &Query, now: i64) -> Result<Found> {
             WHERE pile = ? ORDER BY rank, id LIMIT ?";
         found.piles.push(db.all(sql, (pile, most), card)?);
     }
-    for (prefix, most) in &query.prefixes {
-        let sql = "SELECT id, pile, rank, body FROM cards
-            WHERE id BETWEEN ?1 AND ?1 || char(1114111) ORDER BY id LIMIT ?2";
-        found.cards.extend(db.all(sql, (prefix, most), card)?);
+    for IdRange { first, last, most } in &query.ranges {
+        let sql =
+            "SELECT id, pile, rank, body FROM cards WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?";
+        found.cards.extend(db.all(sql, (first, last, most), card)?);
     }
     for (lane, most) in &query.heads {
         found.heads.push(load::head(db, lane, *most, now)?);
@@ -56,6 +56,9 @@ pub fn read(db: &Connection, query: &Query, now: i64) -> Result<Found> {
     }
     for seq in &query.jobs {
         found.jobs.push(Some(load::unfinished(db, *seq)?));
+    }
+    for seq in &query.firsts {
+        found.firsts.push(load::first(db, *seq)?);
     }
     Ok(found)
 }

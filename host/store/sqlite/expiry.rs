@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use super::list::first_id_at;
 use super::rows::{Sql, wall_clock};
 use crate::engine::{ItemId, JobId, item_number, millis};
-use crate::store::PLUGIN_KEPT_FOR;
+use crate::store::{PLUGIN_KEPT_FOR, Pipelines};
 
 pub fn expire_artifacts(db: &Connection, limit: u32) -> Result<Vec<ItemId>> {
     let mut items = db.all(
@@ -24,18 +24,32 @@ pub fn expire_artifacts(db: &Connection, limit: u32) -> Result<Vec<ItemId>> {
     Ok(items)
 }
 
-pub fn expired_jobs(db: &Connection, ttl: Duration, limit: u32) -> Result<Vec<(JobId, u32)>> {
+pub fn expired_jobs(
+    db: &Connection,
+    of: &Pipelines,
+    ttl: Duration,
+    limit: u32,
+) -> Result<Vec<(JobId, u32)>> {
     let ended_by = wall_clock() - millis(ttl);
-    // A job began before it ended, so the index of ids bounds the search.
-    db.all(
+    // A job began before it ended, so its id bounds the search.
+    let (which, named) = match of {
+        Pipelines::Only(name) => (
+            "pipeline = ?4 AND seq <= (SELECT seq FROM jobs WHERE id < ?1 ORDER BY id DESC LIMIT 1)",
+            name.clone(),
+        ),
+        Pipelines::AllBut(names) => (
+            "id < ?1 AND +pipeline NOT IN (SELECT value FROM json_each(?4))",
+            serde_json::to_string(names)?,
+        ),
+    };
+    let sql = format!(
         "SELECT id, items FROM jobs
-         WHERE id < ? AND finished_at <= ? AND NOT (has_artifacts AND EXISTS
+         WHERE {which} AND finished_at <= ?2 AND NOT (has_artifacts AND EXISTS
             (SELECT 1 FROM artifacts WHERE item BETWEEN seq << 24 AND ((seq + 1) << 24) - 1
                 AND +output IS NOT NULL))
-         LIMIT ?",
-        (first_id_at(ended_by + 1), ended_by, limit),
-        |row| Ok(row.try_into()?),
-    )
+         LIMIT ?3"
+    );
+    db.all(&sql, (first_id_at(ended_by + 1), ended_by, limit, named), |row| Ok(row.try_into()?))
 }
 
 pub fn expire_plugins(db: &Connection, now: i64) -> Result<()> {

@@ -16,12 +16,12 @@ const JOBS: &str = "
         created_at, finished_at, items, unfinished_items, failed_items > 0,
         (SELECT min(ttl) FROM artifacts
          WHERE item BETWEEN seq << 24 AND ((seq + 1) << 24) - 1 AND +output IS NOT NULL),
-        coalesce(priority, 2), line, is_nobodys IS 1
+        coalesce(priority, 2), line, is_nobodys IS 1, debounce, run_at, schedule, tick
     FROM jobs LEFT JOIN terms USING (seq) ORDER BY seq";
 const QUEUE: &str = "
     SELECT seq, id, key, parent, stage, 0, is_notice, born_at, due_at, run, crashes,
         crashes_in_a_row, digest, history, NULL, iif(parent IS NULL, NULL, input), suspect, wary,
-        queue.owner, priority, limit_key, in_line, backoff
+        queue.owner, priority, limit_key, in_line, why
     FROM queue CROSS JOIN jobs ON seq = key >> 24 ORDER BY key";
 const ITEMS: &str = "
     SELECT seq, id, key, parent, stage, i.state, is_notice, 0, 0, run, crashes,
@@ -57,6 +57,10 @@ fn export(db: &Connection, now: i64, rows: &mpsc::Sender<Row>) -> Result<()> {
         let (item, number, value) = row.try_into()?;
         Ok(Row::Stashed { item, number, value })
     })?;
+    send("SELECT m.* FROM merged_keys m CROSS JOIN jobs USING (seq)", &|row| {
+        let (pipeline, key, seq, request) = row.try_into()?;
+        Ok(Row::MergedKey { pipeline, key, seq, request })
+    })?;
     send("SELECT name, paused, succeeded, failed FROM stages", &|row| {
         let (name, paused, succeeded, failed) = row.try_into()?;
         Ok(Row::Stage { name, paused, succeeded, failed })
@@ -88,6 +92,10 @@ fn job(row: &rusqlite::Row<'_>) -> Result<Row> {
         priority: row.get(14)?,
         line: row.get(15)?,
         is_nobodys: row.get(16)?,
+        debounce: row.get(17)?,
+        run_at: row.get(18)?,
+        schedule: row.get(19)?,
+        tick: row.get(20)?,
     }))
 }
 
@@ -118,7 +126,7 @@ fn item(db: &Connection, row: &rusqlite::Row<'_>) -> Result<Row> {
         priority: row.get(19)?,
         limit_key: row.get(20)?,
         in_line: row.get(21)?,
-        backoff: row.get(22)?,
+        why: row.get(22)?,
         checkpoint: checkpoint.map_err(|why| anyhow!("item {id}: {why}"))?,
     }))
 }

@@ -58,7 +58,7 @@ fn bounds(db: &Connection, filter: &Filter) -> Result<(i64, i64)> {
             ((SELECT max(block) FROM blocks WHERE stage = ?1) << 8) + 255";
         ranges.push(db.first(sql, [stage])?);
     }
-    if filter.state.is_some_and(|state| !state.has_ended()) {
+    if filter.state.map_or(filter.unfinished, |state| !state.has_ended()) {
         let sql = "SELECT (SELECT min(key) FROM queue) >> 24, (SELECT max(key) FROM queue) >> 24";
         ranges.push(db.first(sql, ())?);
     }
@@ -69,7 +69,8 @@ fn bounds(db: &Connection, filter: &Filter) -> Result<(i64, i64)> {
 }
 
 fn sql(filter: &Filter) -> String {
-    let (by_owner, state) = (filter.owner.is_some(), filter.state);
+    let by_owner = filter.owner.is_some();
+    let state = filter.state.or(filter.unfinished.then_some(State::Queued));
     let rare_state = matches!(state, Some(State::Running | State::Failed | State::Cancelled));
     // A leading + keeps SQLite off an index that narrows less than another filter's.
     let unless = |avoid: bool| if avoid { "+" } else { "" };
@@ -79,6 +80,7 @@ fn sql(filter: &Filter) -> String {
     let mut terms = Vec::from_iter(state.map(|state| match state {
         State::Succeeded => "state = 3".to_owned(),
         State::Running => format!("seq IN ({RUNNING_JOBS})"),
+        _ if filter.state.is_none() => format!("{by_state}state <> 3 AND {by_state}state = 0"),
         _ => format!(
             "{by_state}state <> 3 AND {by_state}state = {} AND seq NOT IN ({RUNNING_JOBS})",
             state_code(state)
@@ -86,7 +88,7 @@ fn sql(filter: &Filter) -> String {
     }));
     terms.extend(filter.pipeline.as_ref().map(|_| format!("{by_pipeline}pipeline = ?3")));
     terms.extend(filter.owner.as_ref().map(|_| "owner = ?4".to_owned()));
-    terms.extend(filter.stage.as_ref().map(|_| has_item(state)));
+    terms.extend(filter.stage.as_ref().map(|_| has_item(filter)));
     terms.extend(filter.since.map(|_| "created_at >= ?6".to_owned()));
     let terms = terms.iter().fold(String::new(), |all, term| all + " AND " + term);
 
@@ -103,11 +105,12 @@ fn sql(filter: &Filter) -> String {
     )
 }
 
-fn has_item(state: Option<State>) -> String {
+fn has_item(filter: &Filter) -> String {
     let exists = |table, condition: &str| {
         format!("EXISTS (SELECT 1 FROM {table} i WHERE {OWN_ITEMS} AND +i.stage = ?5 {condition})")
     };
-    match state {
+    match filter.state {
+        None if filter.unfinished => exists("queue", ""),
         None => format!("({} OR {})", exists("items", ""), exists("queue", "")),
         Some(State::Queued) => exists("queue", "AND NOT started"),
         Some(State::Running) => exists("queue", "AND started"),

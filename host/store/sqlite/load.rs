@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, Row};
 
 use super::checkpoints;
-use super::rows::{Sql, count, parent, shared_text, state_of, text};
+use super::rows::{Sql, count, parent, shared_text, state_of, text, tick};
 use crate::engine::*;
 
 macro_rules! queue_rows {
@@ -15,7 +15,7 @@ macro_rules! queue_rows {
         concat!(
             "SELECT key, parent, stage, is_notice, born_at, due_at, run, host, serial, started,
                 crashes, crashes_in_a_row, suspect, wary, revision, digest, checkpoint_digest,
-                owner, priority, limit_key, in_line, backoff
+                owner, priority, limit_key, in_line, why
              FROM queue ",
             $rest
         )
@@ -26,7 +26,8 @@ macro_rules! job_rows {
     ($rest:literal) => {
         concat!(
             "SELECT seq, id, state, finished_at, items, unfinished_items, failed_items > 0,
-                has_artifacts, pipeline, owner, coalesce(priority, 0), line, is_nobodys IS 1
+                has_artifacts, pipeline, owner, coalesce(priority, 0), line, is_nobodys IS 1,
+                debounce, schedule, tick
              FROM jobs LEFT JOIN terms USING (seq) ",
             $rest
         )
@@ -80,6 +81,13 @@ pub fn load(db: &Connection, batch: &Batch, needs: Needs<'_>, loaded: &mut Loade
 
 pub fn unfinished(db: &Connection, seq: i64) -> Result<Vec<QueueRow>> {
     db.all(queue_rows!("WHERE key BETWEEN ? AND ?"), item_range(seq), queue_row)
+}
+
+pub fn first(db: &Connection, seq: i64) -> Result<First> {
+    let row =
+        db.all(queue_rows!("WHERE key = ? AND run = 0"), [item_key(seq, 0)], queue_row)?.pop();
+    let job = db.all(job_rows!("WHERE seq = ?"), [seq], job_row)?.pop();
+    Ok(job.zip(row).map_or(First::Gone, |(job, row)| First::Found(job, row)))
 }
 
 pub fn head(db: &Connection, lane: &Lane, most: u32, now: i64) -> Result<Head> {
@@ -147,7 +155,7 @@ fn queue_row(row: &Row<'_>) -> Result<QueueRow> {
         priority: Priority::from_number(row.get::<_, i64>(18)?),
         limit_key: shared_text(row, 19)?.unwrap_or_default(),
         in_line: row.get(20)?,
-        backoff: row.get(21)?,
+        why: Why::from_number(row.get::<_, i64>(21)?),
     })
 }
 
@@ -166,6 +174,8 @@ fn job_row(row: &Row<'_>) -> Result<JobRow> {
         priority: Priority::from_number(row.get::<_, i64>(10)?),
         line: shared_text(row, 11)?,
         is_nobodys: row.get(12)?,
+        debounce: shared_text(row, 13)?,
+        tick: tick(row, 14)?,
     })
 }
 
@@ -182,20 +192,22 @@ pub fn request(db: &Connection, seq: i64) -> Result<Arc<str>> {
 fn rival(db: &Connection, guard: &Guard) -> Result<Option<Rival>> {
     let sql = match guard.kind {
         GuardKind::IdempotencyKey => {
-            "SELECT seq, id, state FROM jobs WHERE pipeline = ? AND idempotency_key = ?"
+            "SELECT seq, id, state, NULL FROM jobs WHERE pipeline = ?1 AND idempotency_key = ?2
+             UNION ALL SELECT seq, id, state, request FROM merged_keys m CROSS JOIN jobs USING (seq)
+             WHERE m.pipeline = ?1 AND key = ?2"
         }
         GuardKind::UniqueValue => {
-            "SELECT seq, id, state FROM jobs INDEXED BY jobs_by_unique_value
+            "SELECT seq, id, state, NULL FROM jobs INDEXED BY jobs_by_unique_value
              WHERE pipeline = ? AND unique_value = ? AND state = 0"
         }
     };
-    let Some((seq, id, state)) = db.first(sql, (&guard.pipeline, &guard.value))? else {
+    let Some((seq, id, state, merged)) = db.first(sql, (&guard.pipeline, &guard.value))? else {
         return Ok(None);
     };
     let running = "SELECT key FROM queue WHERE key BETWEEN ? AND ? AND started";
     let running = db.first::<(i64,)>(running, item_range(seq))?.is_some();
     let state = if running { State::Running } else { state_of(state) };
-    Ok(Some(Rival { id, state, request: request(db, seq)? }))
+    Ok(Some(Rival { id, state, request: Option::map_or_else(merged, || request(db, seq), Ok)? }))
 }
 
 fn past(db: &Connection, seq: i64, wall: i64) -> Result<Past> {
@@ -232,8 +244,8 @@ fn past(db: &Connection, seq: i64, wall: i64) -> Result<Past> {
 
 pub fn payloads(db: &Connection, keys: &[i64]) -> Result<BTreeMap<i64, Payload>> {
     let (mut payloads, mut requests) = (BTreeMap::new(), BTreeMap::<i64, Arc<str>>::new());
-    let sql = "SELECT id, input, history, checkpoint_digest IS NOT NULL, parent
-        FROM queue CROSS JOIN jobs ON seq = key >> 24 WHERE key = ?";
+    let sql = "SELECT id, input, history, checkpoint_digest IS NOT NULL, parent, schedule, tick
+        FROM queue CROSS JOIN jobs ON jobs.seq = key >> 24 LEFT JOIN terms USING (seq) WHERE key = ?";
     for &key in keys {
         let mut content = |row: &Row<'_>| {
             let (seq, input) = (job_seq(key), row.get::<_, Arc<str>>(1)?);
@@ -260,6 +272,7 @@ pub fn payloads(db: &Connection, keys: &[i64]) -> Result<BTreeMap<i64, Payload>>
             Err(error) if is_fault(&error) => Err(error),
             content => Ok(Payload {
                 job: row.get(0)?,
+                tick: tick(row, 5)?,
                 content: content.map_err(|error| format!("its row is unreadable: {error:#}")),
             }),
         };

@@ -38,7 +38,7 @@ use uuid::Uuid;
 use super::*;
 use crate::engine::{self, ERASING, Loaded, Needs, Recovery, STOPPING};
 use readers::Readers;
-use rows::{Sql, SteadyClock, wall_clock};
+use rows::{Sql, SteadyClock};
 pub use soundness::expect_database;
 use writer::{Unavailable, Upkeep, Writer};
 
@@ -103,8 +103,13 @@ impl Sqlite {
     }
 }
 
-fn commit(db: &Connection, batch: &Batch, now: i64, last_seq: &AtomicI64) -> Result<Outcome> {
-    let (needs, wall) = (Needs::of(batch), wall_clock());
+fn commit(
+    db: &Connection,
+    batch: &Batch,
+    (now, wall): (i64, i64),
+    last_seq: &AtomicI64,
+) -> Result<Outcome> {
+    let needs = Needs::of(batch);
     let seqs = last_seq.load(Ordering::Relaxed) + 1..;
     let new_jobs = seqs.take(needs.submits).map(|seq| (seq, Uuid::now_v7())).collect();
     let mut loaded = Loaded { now, wall, may_claim: true, new_jobs, ..Loaded::default() };
@@ -164,7 +169,8 @@ impl Store for Sqlite {
             if batch.wants.iter().any(|want| want.expire) {
                 watch.look_at_file();
             }
-            commit(db, &batch, clock.now().max(batch.not_before), &last_seq)
+            let (now, wall) = clock.with_wall();
+            commit(db, &batch, (now.max(batch.not_before), wall), &last_seq)
         };
         let outcome = match is_urgent {
             true => self.writer.write_urgently(work).await,
@@ -199,7 +205,11 @@ impl Store for Sqlite {
 
     async fn consult(&self, query: Query) -> Result<Found> {
         let clock = self.clock;
-        self.readers.read(move |db| board::read(db, &query, clock.now())).await
+        let read = move |db: &Connection| {
+            let (now, wall) = clock.with_wall();
+            Ok(Found { wall, ..board::read(db, &query, now)? })
+        };
+        self.readers.read(read).await
     }
 
     async fn queued(&self, first: i64, limit: u32) -> Result<Vec<(i64, Queued)>> {
@@ -241,8 +251,13 @@ impl Store for Sqlite {
         self.writer.write_urgently(move |db| expiry::expire_artifacts(db, limit)).await
     }
 
-    async fn expired_jobs(&self, ttl: Duration, limit: u32) -> Result<Vec<(JobId, u32)>> {
-        self.readers.read(move |db| expiry::expired_jobs(db, ttl, limit)).await
+    async fn expired_jobs(
+        &self,
+        of: Pipelines,
+        ttl: Duration,
+        limit: u32,
+    ) -> Result<Vec<(JobId, u32)>> {
+        self.readers.read(move |db| expiry::expired_jobs(db, &of, ttl, limit)).await
     }
 
     async fn expire_plugins(&self) -> Result<()> {

@@ -25,7 +25,11 @@ macro_rules! table {
     };
 }
 
-const TABLES: [(&str, &str); 6] = [
+const TABLES: [(&str, &str); 7] = [
+    (
+        "SELECT rowid, octet_length(request) FROM merged_keys WHERE seq BETWEEN ? >> 24 AND ? >> 24 LIMIT 256",
+        "DELETE FROM merged_keys WHERE rowid = ?",
+    ),
     table!("checkpoints", "item", "octet_length(info) + octet_length(state)"),
     table!("checkpoint_values", "item", "octet_length(value)"),
     table!("artifacts", "item", "coalesce(octet_length(output), 0)"),

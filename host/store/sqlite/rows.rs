@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use serde::de::DeserializeOwned;
 
-use crate::engine::{JobId, State, millis, stored_count};
+use crate::engine::{JobId, State, Tick, stored_count};
 
 pub fn state_code(state: State) -> u8 {
     match state {
@@ -61,18 +61,40 @@ pub fn shared_text(row: &Row<'_>, column: usize) -> Result<Option<Arc<str>>> {
     Ok(text(row, column)?.map(|text| if text.is_empty() { Arc::default() } else { text.into() }))
 }
 
+/// From the column `schedule`, and `tick` after it.
+pub fn tick(row: &Row<'_>, column: usize) -> Result<Option<Tick>> {
+    Ok(Tick::from_columns(shared_text(row, column)?, row.get(column + 1)?))
+}
+
 /// The wall clock as it stood at the start, plus the time since: setting the system's clock
 /// neither hastens a retry nor ages an item.
 #[derive(Clone, Copy)]
-pub struct SteadyClock(i64, Instant);
+pub struct SteadyClock(i128, Instant);
+
+const NANOS_A_MILLI: i128 = 1_000_000;
 
 impl SteadyClock {
     pub fn start(last_reading: i64) -> Self {
-        Self(wall_clock().max(last_reading), Instant::now())
+        let wall = Timestamp::now().as_nanosecond();
+        Self(wall.max(i128::from(last_reading) * NANOS_A_MILLI), Instant::now())
+    }
+
+    fn nanos(&self) -> i128 {
+        self.0 + self.1.elapsed().as_nanos() as i128
     }
 
     pub fn now(&self) -> i64 {
-        self.0 + millis(self.1.elapsed())
+        (self.nanos() / NANOS_A_MILLI) as i64
+    }
+
+    /// With the wall clock, at a distance that stays the same until that is set. So jobs with one
+    /// `run_at` are due at one time, and keep their order.
+    pub fn with_wall(&self) -> (i64, i64) {
+        // The thread may be held up between any two readings.
+        let behind = [(); 3].map(|()| -self.nanos() + Timestamp::now().as_nanosecond());
+        let behind = behind.into_iter().min().unwrap_or(0).div_euclid(NANOS_A_MILLI);
+        let now = self.now();
+        (now, now + behind as i64)
     }
 }
 

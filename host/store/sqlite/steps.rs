@@ -44,7 +44,7 @@ fn costs(jobs: u32) -> Vec<(String, u64)> {
     };
     let batch = Batch { wants: vec![want], ..Batch::default() };
     let claim = |db: &Connection| {
-        assert_eq!(commit(db, &batch, 1, &AtomicI64::new(0)).unwrap().claims.len(), 8)
+        assert_eq!(commit(db, &batch, (1, 1), &AtomicI64::new(0)).unwrap().claims.len(), 8)
     };
     let mut costs = vec![
         ("a claim".to_owned(), steps(&mut db, claim)),
@@ -121,7 +121,7 @@ fn cost_beside((stage, nth): Backlog, jobs: u32) -> u64 {
             ..Want::default()
         };
         let batch = Batch { commands, wants: vec![want], rules: rules.clone(), ..Batch::default() };
-        commit(db, &batch, 1_000_000, &seq).unwrap()
+        commit(db, &batch, (1_000_000, 0), &seq).unwrap()
     };
     let pause =
         Command::Owner("paused".into(), OwnerChange::Set { weight: None, paused: Some(true) });

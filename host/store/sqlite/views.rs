@@ -4,10 +4,10 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, Row};
 
 use super::list::RUNNING_JOBS;
-use super::rows::{Sql, count, parent, shared_text, state_of, text, timestamp};
+use super::rows::{Sql, count, parent, shared_text, state_of, text, tick, timestamp};
 use super::{artifacts, load};
 use crate::engine::waiting::Queued;
-use crate::engine::{JobId, Priority, duration, item_key, item_number, item_range};
+use crate::engine::{JobId, Priority, Why, duration, item_key, item_number, item_range};
 use crate::store::{
     ItemReader, Job, JobCounts, Revision, Span, StageStats, Standing, Stats, StoredItem, readable,
 };
@@ -29,6 +29,9 @@ pub fn job(db: &Connection, id: JobId, span: Span, most: usize, now: i64) -> Res
             owner: row.get(3)?,
             priority: Priority::from_number(row.get::<_, i64>(7)?),
             line: shared_text(row, 8)?,
+            debounce: shared_text(row, 9)?,
+            run_at: timestamp(row, 10)?,
+            tick: tick(row, 11)?,
             request: request.to_string(),
             created_at: timestamp(row, 4)?.unwrap_or_default(),
             finished_at: timestamp(row, 5)?,
@@ -38,7 +41,7 @@ pub fn job(db: &Connection, id: JobId, span: Span, most: usize, now: i64) -> Res
         })
     };
     let sql = "SELECT seq, pipeline, state, owner, created_at, finished_at, has_artifacts,
-            coalesce(priority, 0), line
+            coalesce(priority, 0), line, debounce, run_at, schedule, tick
         FROM jobs LEFT JOIN terms USING (seq) WHERE id = ?";
     Ok(db.all(sql, [id], read)?.pop())
 }
@@ -52,7 +55,7 @@ fn items(db: &Connection, seq: i64, span: Span, now: i64, reader: &mut ItemReade
          FROM items WHERE key BETWEEN ?1 AND ?2
          UNION ALL
          SELECT key, parent, stage, started * 2, is_notice, crashes, digest, due_at - ?3, history,
-            NULL, suspect, limit_key, in_line, backoff
+            NULL, suspect, limit_key, in_line, why
          FROM queue WHERE key BETWEEN ?1 AND ?2
          ORDER BY key",
     )?;
@@ -74,7 +77,7 @@ fn items(db: &Connection, seq: i64, span: Span, now: i64, reader: &mut ItemReade
             standing: Standing {
                 limit_key: shared_text(row, 11)?.unwrap_or_default(),
                 in_line: row.get(12)?,
-                backoff: row.get(13)?,
+                why: Why::from_number(row.get::<_, i64>(13)?),
             },
             history: &history,
         };
@@ -116,7 +119,7 @@ pub fn revision(db: &Connection, id: JobId) -> Result<Option<Revision>> {
 }
 
 pub fn queued(db: &Connection, first: i64, limit: u32, now: i64) -> Result<Vec<(i64, Queued)>> {
-    let sql = "SELECT key, stage, owner, limit_key, in_line, due_at, backoff, suspect
+    let sql = "SELECT key, stage, owner, limit_key, in_line, due_at, why, suspect
         FROM queue WHERE key >= ? AND NOT started ORDER BY key LIMIT ?";
     db.all(sql, (first, limit), |row| {
         let text = |column| shared_text(row, column).map(Option::unwrap_or_default);
@@ -126,7 +129,7 @@ pub fn queued(db: &Connection, first: i64, limit: u32, now: i64) -> Result<Vec<(
             limit_key: text(3)?,
             line: row.get::<_, bool>(4)?.then(Default::default),
             due_in: Some(duration(row.get::<_, i64>(5)? - now)).filter(|wait| !wait.is_zero()),
-            backoff: row.get(6)?,
+            why: Why::from_number(row.get::<_, i64>(6)?),
             suspect: row.get(7)?,
         };
         Ok((row.get(0)?, item))
@@ -161,7 +164,7 @@ pub fn stats(db: &Connection, now: i64) -> Result<Stats> {
                 running,
                 succeeded: row.get(3)?,
                 failed: row.get(4)?,
-                oldest: row.get::<_, Option<i64>>(6)?.map(|born| duration(now - born)),
+                oldest: row.get::<_, Option<i64>>(6)?.filter(|born| *born <= now).map(|born| duration(now - born)),
             })
         },
     )?;

@@ -24,6 +24,7 @@ pub fn write(db: &Connection, changes: &Changes<'_>, (now, wall): (i64, i64)) ->
     }
     stash(db, changes)?;
     queue(db, changes)?;
+    merges(db, changes)?;
     ends(db, changes)?;
     artifacts(db, changes)?;
     blocks(db, changes)?;
@@ -55,15 +56,32 @@ fn jobs(db: &Connection, changes: &Changes<'_>, wall: i64) -> Result<()> {
         "INSERT INTO jobs (seq, id, pipeline, owner, idempotency_key, unique_value, created_at)
          VALUES (?, ?, ?, ?, ?, ?, ?)",
     )?;
-    for (JobRow { seq, id, priority, line, is_nobodys, .. }, job) in &changes.new_jobs {
-        let NewJob { pipeline, owner, idempotency_key, unique_value, .. } = job;
-        insert.execute((seq, id, pipeline, owner, idempotency_key, unique_value, wall))?;
-        if *priority != Priority::default() || line.is_some() || *is_nobodys {
+    for (row, job, run_at) in &changes.new_jobs {
+        let JobRow { seq, id, priority, line, is_nobodys, debounce, tick, .. } = row;
+        let NewJob { pipeline, owner, unique_value, .. } = job;
+        insert.execute((seq, id, pipeline, owner, job.own_key(), unique_value, wall))?;
+        let is_timed = debounce.is_some() || run_at.is_some() || tick.is_some();
+        if *priority != Priority::default() || line.is_some() || *is_nobodys || is_timed {
+            let (schedule, tick) = tick.as_ref().map(|it| (&it.schedule, it.at)).unzip();
             db.run(
-                "INSERT INTO terms VALUES (?, ?, ?, ?)",
-                (seq, priority.number(), line, is_nobodys),
+                "INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (seq, priority.number(), line, is_nobodys, debounce, run_at, schedule, tick),
             )?;
         }
+    }
+    Ok(())
+}
+
+fn merges(db: &Connection, changes: &Changes<'_>) -> Result<()> {
+    for Merged { job: JobRow { seq, priority, line, .. }, limit_key, request } in &changes.merged {
+        let priority = priority.number();
+        db.run("UPDATE terms SET priority = ?, line = ? WHERE seq = ?", (priority, line, seq))?;
+        let sql = "UPDATE queue SET priority = ?, limit_key = ?, input = ? WHERE key = ?";
+        db.run(sql, (priority, limit_key, request, item_key(*seq, 0)))?;
+    }
+    for MergedKey { seq, pipeline, key, request } in &changes.merged_keys {
+        let sql = "INSERT OR REPLACE INTO merged_keys VALUES (?, ?, ?, ?)";
+        db.run(sql, (pipeline, key, seq, request))?;
     }
     Ok(())
 }
@@ -83,7 +101,7 @@ fn queue(db: &Connection, changes: &Changes<'_>) -> Result<()> {
     let mut update = db.prepare_cached(
         "UPDATE queue SET due_at = ?, run = ?, host = ?, serial = ?, started = ?, crashes = ?,
             crashes_in_a_row = ?, suspect = ?, wary = ?, revision = ?, digest = ?,
-            checkpoint_digest = ?, backoff = ?, history = coalesce(?, history) WHERE key = ?",
+            checkpoint_digest = ?, why = ?, history = coalesce(?, history) WHERE key = ?",
     )?;
     for (row, history) in &changes.changed_items {
         update.execute((
@@ -99,7 +117,7 @@ fn queue(db: &Connection, changes: &Changes<'_>) -> Result<()> {
             row.revision,
             &row.digest,
             &row.checkpoint_digest,
-            row.backoff,
+            row.why as u8,
             history,
             row.key,
         ))?;
@@ -109,7 +127,7 @@ fn queue(db: &Connection, changes: &Changes<'_>) -> Result<()> {
         db.run(sql, (&row.owner, row.in_line, row.born_at, row.key))?;
     }
     let mut insert = db.prepare_cached(
-        "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL, ?, ?, ?, ?, 0, ?, ?)",
+        "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?)",
     )?;
     let mut insert = |row: &QueueRow, history: Option<&str>, input: &dyn rusqlite::ToSql| {
         insert.execute(params![
@@ -130,6 +148,7 @@ fn queue(db: &Connection, changes: &Changes<'_>) -> Result<()> {
             row.priority.number(),
             row.limit_key,
             row.in_line,
+            row.why as u8,
             history,
             input,
         ])

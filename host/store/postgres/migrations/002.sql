@@ -18,22 +18,28 @@ ALTER TABLE queue
     -- 1 high, 2 normal, 3 low.
     ADD priority smallint NOT NULL DEFAULT 2,
     ADD limit_key text COLLATE "C" NOT NULL DEFAULT '',
-    -- Whether its job waits behind another of the same `order_by` value.
+    -- Whether its job has a place in the line of an `order_by` or `debounce` value.
     ADD in_line boolean NOT NULL DEFAULT false,
-    ADD backoff boolean NOT NULL DEFAULT false;
+    -- What `due_at` ends: 0 a delay, 1 a backoff, 2 a debounce, 3 that of a job which follows another.
+    ADD why smallint NOT NULL DEFAULT 0;
 ALTER TABLE jobs
     ADD priority smallint NOT NULL DEFAULT 2,
     -- Its pipeline and the digest of its `order_by` value.
     ADD line text COLLATE "C",
     -- Whether it has no owner, and counts toward `max_unfinished_per_owner` all the same.
-    ADD is_nobodys boolean NOT NULL DEFAULT false;
+    ADD is_nobodys boolean NOT NULL DEFAULT false,
+    -- As `line`, for its owner and `debounce` value.
+    ADD debounce text COLLATE "C",
+    ADD run_at bigint,
+    ADD schedule text COLLATE "C",
+    ADD tick bigint;
 ALTER TABLE items ADD limit_key text NOT NULL DEFAULT '';
 
 -- Their claims end with no crash counted. From here on `serial` is that of the commit that took it.
 UPDATE hosts SET closed = true;
 UPDATE queue SET host = NULL, serial = NULL WHERE host IS NOT NULL;
 UPDATE queue SET suspect = true WHERE host IS NULL AND crashes_in_a_row >= 3;
-UPDATE queue SET backoff = true WHERE due_at > now_ms() AND history LIKE '%"failures":%';
+UPDATE queue SET why = 1 WHERE due_at > now_ms() AND history LIKE '%"failures":%';
 
 -- A commit changes all the jobs of a page at once. With room for that, it writes no index.
 ALTER TABLE jobs SET (fillfactor = 45);
@@ -43,7 +49,17 @@ CREATE INDEX queue_free ON queue (stage, owner, limit_key, (CASE WHEN suspect TH
     WHERE host IS NULL AND NOT in_line;
 CREATE INDEX queue_by_age ON queue (stage, born_at, id) WHERE NOT in_line;
 
--- The engine's board: turns, limits, lines and owners.
+-- The idempotency keys of debounced jobs, each with the request that came with it.
+CREATE TABLE merged_keys (
+    pipeline text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    seq bigint NOT NULL,
+    request text NOT NULL,
+    PRIMARY KEY (pipeline, key)
+);
+CREATE INDEX merged_keys_by_job ON merged_keys (seq);
+
+-- The engine's board: turns, limits, lines, owners and schedules.
 CREATE TABLE cards (
     id text COLLATE "C" PRIMARY KEY,
     pile text COLLATE "C",

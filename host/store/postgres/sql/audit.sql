@@ -34,6 +34,7 @@ SELECT format('%s rows of %s belong to no job', count(*), name) FROM (
     UNION ALL SELECT 'items', id FROM items
     UNION ALL SELECT 'artifacts', item FROM artifacts
     UNION ALL SELECT 'stash', item FROM stash
+    UNION ALL SELECT 'merged_keys', item_id(seq, 0) FROM merged_keys
 ) AS rows
 WHERE NOT EXISTS (SELECT FROM jobs WHERE seq = job_of(rows.id))
     AND NOT EXISTS (SELECT FROM erased WHERE seq = job_of(rows.id))

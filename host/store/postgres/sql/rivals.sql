@@ -7,6 +7,10 @@ LATERAL (
     SELECT seq, id, state, request FROM jobs
     WHERE is_key AND pipeline = asked.pipeline AND idempotency_key = asked.value
     UNION ALL
+    SELECT job.*, request FROM merged_keys AS merged,
+        LATERAL (SELECT seq, id, state FROM jobs WHERE seq = merged.seq OFFSET 0) AS job
+    WHERE is_key AND pipeline = asked.pipeline AND key = asked.value
+    UNION ALL
     SELECT seq, id, state, request FROM jobs
     WHERE NOT is_key AND pipeline = asked.pipeline AND unique_value = asked.value AND finished_at IS NULL
     LIMIT 1

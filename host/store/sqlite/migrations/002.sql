@@ -24,9 +24,10 @@ CREATE TABLE queue (
     -- 1 high, 2 normal, 3 low.
     priority          INTEGER NOT NULL DEFAULT 2,
     limit_key         TEXT NOT NULL DEFAULT '',
-    -- Whether its job waits behind another of the same `order_by` value.
+    -- Whether its job has a place in the line of an `order_by` or `debounce` value.
     in_line           INTEGER NOT NULL DEFAULT 0,
-    backoff           INTEGER NOT NULL DEFAULT 0,
+    -- What `due_at` ends: 0 a delay, 1 a backoff, 2 a debounce, 3 that of a job which follows another.
+    why               INTEGER NOT NULL DEFAULT 0,
     history           TEXT,
     input             TEXT NOT NULL
 ) STRICT;
@@ -49,20 +50,34 @@ CREATE INDEX queue_held ON queue (started) WHERE host IS NOT NULL;
 CREATE INDEX queue_by_age ON queue (stage, born_at) WHERE in_line = 0;
 
 -- These two stand in for new columns of `jobs` and `items`, and hold only rows that differ from the
--- default: a job's priority and its line under `order_by`, and a failed item's limit key.
+-- default: a job's priority, lines, `run_at` and tick, and a failed item's limit key.
 CREATE TABLE terms (
     seq        INTEGER PRIMARY KEY,
     priority   INTEGER NOT NULL,
     line       TEXT,
     -- Whether it has no owner, and counts toward `max_unfinished_per_owner` all the same.
-    is_nobodys INTEGER NOT NULL
+    is_nobodys INTEGER NOT NULL,
+    debounce   TEXT,
+    run_at     INTEGER,
+    schedule   TEXT,
+    tick       INTEGER
 ) STRICT;
 CREATE TABLE failed_keys (
     item      INTEGER PRIMARY KEY,
     limit_key TEXT NOT NULL
 ) STRICT;
 
--- The engine's board: turns, limits, lines and owners.
+-- The idempotency keys of debounced jobs, each with the request that came with it.
+CREATE TABLE merged_keys (
+    pipeline TEXT NOT NULL,
+    key      TEXT NOT NULL,
+    seq      INTEGER NOT NULL,
+    request  TEXT NOT NULL,
+    PRIMARY KEY (pipeline, key)
+) STRICT;
+CREATE INDEX merged_keys_by_job ON merged_keys (seq);
+
+-- The engine's board: turns, limits, lines, owners and schedules.
 CREATE TABLE cards (
     id   TEXT PRIMARY KEY,
     pile TEXT,

@@ -1,6 +1,8 @@
 //! Each kind of card. Ids, piles and JSON are part of the stored format: add fields with defaults,
 //! and never rename or drop one. Times are milliseconds on the steady clock unless they say otherwise.
 
+mod lines;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -8,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::deck::{Card, Name, Pile};
 use crate::engine::records::is_default;
-use crate::engine::{CLASSES, Credit, HostId, JobId, Lane};
+use crate::engine::{CLASSES, Credit, Lane};
+pub use lines::{Burst, Line, Place, Stopping};
 
 /// The pile of the owners that are being erased. A card's rank there is a job's `seq`.
 pub const ERASING: &str = "erasing//";
@@ -46,6 +49,9 @@ pub struct Desk {
     pub due_at: Option<i64>,
     /// Nothing is to be tidied before this.
     pub tidy_at: Option<i64>,
+    /// No line opens before this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub line_at: Option<i64>,
     /// Gates of an earlier one are all due, since the limits have changed.
     pub generation: i64,
     /// The fingerprint of the limits that this generation's gates were set under; -1 if several.
@@ -265,6 +271,9 @@ pub struct Owner {
     /// Their jobs up to this `seq` are to be erased.
     #[serde(skip_serializing_if = "is_default")]
     pub erasing: Option<i64>,
+    /// And their schedules that were set by this time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub erased_at: i64,
     /// Their jobs, by pipeline.
     pub unfinished: BTreeMap<Arc<str>, u64>,
 }
@@ -294,99 +303,5 @@ impl Card for Owner {
     fn place(&self, _: &Name) -> Option<(Pile, i64)> {
         let busy = (Self::busiest(), 0i64.saturating_sub_unsigned(self.unfinished_jobs()));
         Some(self.erasing.map_or(busy, |seq| (Self::being_erased(), seq)))
-    }
-}
-
-/// The unfinished jobs of one pipeline and `order_by` value.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Line {
-    /// The one that may run.
-    pub head: Option<(i64, JobId)>,
-    /// The number of the last to join behind it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub last: i64,
-    /// Cancelled calls that may still be running.
-    #[serde(skip_serializing_if = "is_default")]
-    pub stopping: u32,
-    /// The head's stage, if its rows were locked when its time came.
-    #[serde(skip_serializing_if = "is_default")]
-    pub stuck_in: Option<Arc<str>>,
-}
-
-impl Line {
-    pub fn stuck(stage: &Arc<str>) -> Pile {
-        Pile::new("stuck", stage)
-    }
-}
-
-impl Card for Line {
-    const KIND: &str = "line";
-    const IS_SCOPED: bool = false;
-
-    fn place(&self, _: &Name) -> Option<(Pile, i64)> {
-        Some((Self::stuck(self.stuck_in.as_ref()?), 0))
-    }
-}
-
-/// A job that waits in a line.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Place {
-    pub line: Arc<str>,
-    pub number: i64,
-    pub job: (i64, JobId),
-    pub stage: Arc<str>,
-}
-
-impl Place {
-    pub fn name(seq: i64) -> Name {
-        named(&seq.to_string().into())
-    }
-
-    pub fn waiting_in(line: &Arc<str>) -> Pile {
-        Pile { kind: "waiting", scope: Arc::default(), text: line.clone() }
-    }
-}
-
-impl Card for Place {
-    const KIND: &str = "place";
-    const IS_SCOPED: bool = false;
-
-    fn place(&self, _: &Name) -> Option<(Pile, i64)> {
-        Some((Self::waiting_in(&self.line), self.number))
-    }
-}
-
-/// A call whose item was cancelled, until its host has stopped it or is gone.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Stopping {
-    pub host: HostId,
-    pub serial: i64,
-    pub item: i64,
-    pub stage: Arc<str>,
-    /// A digest, since its job may have been deleted.
-    pub owner: String,
-    pub limit_key: Arc<str>,
-    pub line: Option<Arc<str>>,
-}
-
-impl Stopping {
-    pub fn name(item: i64, run: u64) -> Name {
-        named(&format!("{item}-{run}").into())
-    }
-
-    pub fn of(host: HostId) -> Pile {
-        Pile::new("stopping", &host.to_string().into())
-    }
-}
-
-impl Card for Stopping {
-    const KIND: &str = "call";
-    const IS_SCOPED: bool = false;
-
-    fn place(&self, _: &Name) -> Option<(Pile, i64)> {
-        Some((Self::of(self.host), self.serial))
     }
 }

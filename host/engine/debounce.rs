@@ -1,0 +1,107 @@
+//! `debounce`: one owner's submissions for one value merge into one job, until its first claim.
+//!
+//! A merge locks the row that a claim would, so a submission is either in the job that is claimed or
+//! makes a follower. `order` keeps that behind it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::board::Board;
+use super::board::cards::{Burst, named};
+use super::ledger::Ledger;
+use super::{Command, First, JobId, JobRow, MergedKey, NewJob, Query, QueueRow, Source, Start};
+use super::{item_key, millis};
+
+fn lines(commands: &[Command]) -> impl Iterator<Item = Arc<str>> {
+    commands.iter().filter_map(|command| command.new_job()?.debounce_line())
+}
+
+pub(super) fn want_for(board: &mut Board, commands: &[Command]) {
+    lines(commands).for_each(|line| board.bursts.want(&named(&line)));
+}
+
+/// Loads the jobs that these commands may merge into. It gives the lines of those that are locked.
+pub(super) async fn load(
+    ledger: &mut Ledger<'_>,
+    board: &mut Board,
+    source: &mut impl Source,
+    commands: &[Command],
+) -> Result<BTreeSet<Arc<str>>> {
+    let open = lines(commands).filter_map(|it| Some((board.bursts.read(&named(&it)).job?, it)));
+    let (firsts, lines): (_, Vec<_>) = BTreeSet::from_iter(open).into_iter().unzip();
+    let found = board.fetch_with(source, Query { firsts, ..Query::default() }).await?;
+    let mut locked = BTreeSet::new();
+    for (line, first) in lines.into_iter().zip(found.unwrap_or_default().firsts) {
+        match first {
+            First::Locked => drop(locked.insert(line)),
+            First::Gone => {}
+            First::Found(job, row) => {
+                ledger.admit_job(job);
+                ledger.admit(row);
+            }
+        }
+    }
+    Ok(locked)
+}
+
+/// None if there is no job to merge into.
+pub(super) fn merge<'a>(ledger: &mut Ledger<'a>, board: &Board, new: &'a NewJob) -> Option<JobId> {
+    let Start::Debounced { quiet, .. } = &new.start else { return None };
+    let Burst { job: seq, until } = board.bursts.read(&named(&new.debounce_line()?));
+    let (seq, key) = (seq?, item_key(seq?, 0));
+    let was_due_at = ledger.item(key).filter(|row| QueueRow::is_unbegun(row))?.due_at;
+    let before = ledger.job(seq)?.clone();
+    let due_at = was_due_at.max(until.min(ledger.after(millis(*quiet))));
+    let priority = std::cmp::min_by_key(before.priority, new.priority, |it| it.number());
+
+    ledger.change_job(seq, |job| (job.priority, job.line) = (priority, new.line()));
+    ledger.move_item(key, |row| {
+        (row.priority, row.limit_key) = (priority, new.limit_key.clone());
+        (row.due_at, row.born_at) = (due_at, row.born_at.max(due_at));
+    });
+    ledger.merged.insert(seq, &new.request);
+    keep_key(ledger, seq, new);
+    if before.line != new.line() {
+        ledger.events.left.push(before.clone());
+        ledger.events.joined.push(seq);
+    } else if due_at > was_due_at {
+        ledger.events.retime(&before);
+    }
+    Some(before.id)
+}
+
+/// For a job that has just been made.
+pub(super) fn open<'a>(ledger: &mut Ledger<'a>, board: &mut Board, seq: i64, new: &'a NewJob) {
+    if let (Start::Debounced { max, .. }, Some(line)) = (&new.start, new.debounce_line()) {
+        let until = ledger.after(millis(*max));
+        board.bursts.change(&named(&line), |burst| *burst = Burst { job: Some(seq), until });
+        keep_key(ledger, seq, new);
+    }
+}
+
+/// Each key is kept with its own body, since the job's may be replaced.
+fn keep_key<'a>(ledger: &mut Ledger<'a>, seq: i64, new: &'a NewJob) {
+    if let Some(key) = &new.idempotency_key {
+        let (pipeline, request) = (&new.pipeline, &new.request);
+        ledger.changes.merged_keys.push(MergedKey { seq, pipeline, key, request });
+    }
+}
+
+/// Asks for the bursts of the jobs that have ended, and gives those jobs.
+pub(super) fn want_for_ended(ledger: &Ledger<'_>, board: &mut Board) -> Vec<(i64, Arc<str>)> {
+    let has_ended = |job: &&JobRow| ledger.job(job.seq).is_none_or(|job| job.state.has_ended());
+    let ended = ledger.events.left.iter().filter(has_ended);
+    let ended = Vec::from_iter(ended.filter_map(|job| Some((job.seq, job.debounce.clone()?))));
+    ended.iter().for_each(|(_, line)| board.bursts.want(&named(line)));
+    ended
+}
+
+pub(super) fn close(board: &mut Board, ended: Vec<(i64, Arc<str>)>) {
+    for (seq, line) in ended {
+        if board.bursts.read(&named(&line)).job == Some(seq) {
+            board.bursts.remove(&named(&line));
+        }
+    }
+}
