@@ -5,7 +5,8 @@ import { readOptions } from "./harness/options.js";
 import { table } from "./harness/table.js";
 import { cleanUpOnSignals, inFolder } from "./harness/trial.js";
 import { bucket } from "./scenarios/bucket.js";
-import { heldOrder, heldOwner, heldRate, manyKeys, manyOwners } from "./scenarios/crowded.js";
+import { heldOrder, heldOwner, heldRate, manyKeys, manyOwners, timedCrowd } from "./scenarios/crowded.js";
+import { delays } from "./scenarios/delays.js";
 import { bulk, manyPages, pages } from "./scenarios/export.js";
 import { hosts } from "./scenarios/hosts.js";
 import { idle } from "./scenarios/idle.js";
@@ -15,6 +16,7 @@ import { rate } from "./scenarios/rate.js";
 import { interrupt, spin } from "./scenarios/spinning.js";
 import { strain } from "./scenarios/strain.js";
 import { postgres, sqlite } from "./scenarios/throughput.js";
+import { ticks } from "./scenarios/ticks.js";
 import { turns } from "./scenarios/turns.js";
 
 /** @type {Record<string, import("./harness/options.js").Scenario>} */
@@ -37,6 +39,9 @@ const SCENARIOS = {
   "held-order": heldOrder,
   "held-owner": heldOwner,
   "held-rate": heldRate,
+  delays,
+  "timed-crowd": timedCrowd,
+  ticks,
   strain,
   bucket,
 };

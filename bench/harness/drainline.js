@@ -12,7 +12,7 @@ import { timed, until } from "./time.js";
 import { flush } from "./trial.js";
 
 /** @typedef {import("./options.js").Run} Run */
-/** @typedef {{waiting: {reason: string} | null, attempts: {outcome: string, worked_ms: number}[]}} Item */
+/** @typedef {{waiting: {reason: string} | null, attempts: {outcome: string, started_at: string, worked_ms: number}[]}} Item */
 /** @typedef {{finished_at: string | null, state: string, items: Item[], artifacts: {url: string}[]}} Job */
 
 const RESTARTS = 5;

@@ -1,6 +1,8 @@
-// Ways to fill the stage `one` of the no-op pipeline with items that a rule holds back.
+// Ways to fill the stage `one` of the no-op pipeline with items that a rule or a delay holds back.
 
 import { get, put, submit } from "./http.js";
+import { NUMBER } from "./load.js";
+import { distantCron, putSchedules } from "./schedules.js";
 import { queueUpTo } from "./stores.js";
 import { until } from "./time.js";
 
@@ -29,6 +31,12 @@ export const FAN = `
   plugin = "scripted"
   config.name = "fan"
   next = ["one"]`;
+
+/** The pipeline `held` begins at `one`, and its jobs may have owners. */
+export const OWNED = `
+  [pipelines.held]
+  start = "one"
+  owner_by = "/owner"`;
 
 /**
  * Needs `LINE`. The head's owner is paused, so that the line stands still while its stage runs.
@@ -64,6 +72,24 @@ export async function holdByRate(host, items, burst) {
   await host.control("one", "resume");
   await until("the burst to be spent", async () => (await host.stage("two")).succeeded >= burst);
   await expectHeld(host, items, "limit");
+}
+
+/**
+ * Needs `OWNED`. Each owner gets a schedule that is not due during the run. Half of the delayed jobs are theirs, and
+ * half have no owner, so that they lie in the lane of the jobs that run.
+ * @param {Host} host
+ * @param {number} items
+ * @param {string} folder
+ * @param {number} owners
+ */
+export async function holdByTime(host, items, folder, owners) {
+  const cron = distantCron();
+  await putSchedules(host, owners, () => ({ pipeline: "held", cron, spread: "1h" }));
+  const intake = `${host.url}/api/held?delay=30d`;
+  const job = JSON.stringify({ owner: `user-${NUMBER}` });
+  await queueUpTo(host, Math.ceil(items / 2), folder, { intake, job, values: owners });
+  await queueUpTo(host, items, folder, { intake });
+  await expectHeld(host, items, "delay");
 }
 
 /** @param {Host} host */

@@ -65,18 +65,30 @@ export class Program {
    * The next line that matches, on stdout or stderr, and when it came.
    * @param {RegExp} pattern
    * @param {number} [patience]
-   * @returns {Promise<{match: RegExpMatchArray, at: number}>}
    */
   async says(pattern, patience = PATIENCE) {
+    return (await this.saysTimes(1, pattern, patience))[0];
+  }
+
+  /**
+   * The next `count` such lines.
+   * @param {number} count
+   * @param {RegExp} pattern
+   * @param {number} patience For all of them.
+   * @returns {Promise<{match: RegExpMatchArray, at: number}[]>}
+   */
+  async saysTimes(count, pattern, patience) {
+    const lines = [];
     const signal = AbortSignal.timeout(patience);
     try {
       for await (const [line, at] of on(this.#events, "line", { signal })) {
         if (line === null) break;
         const match = line.match(pattern);
-        if (match) return { match, at };
+        if (match && lines.push({ match, at }) === count) return lines;
       }
     } catch (cause) {
-      throw new Error(`${this.child.spawnfile} did not say ${pattern} within ${patience} ms`, { cause });
+      const said = `${pattern} ${lines.length} of ${count} times`;
+      throw new Error(`${this.child.spawnfile} said ${said} within ${patience} ms`, { cause });
     }
     throw this.#failure(`before it said ${pattern}`);
   }

@@ -24,12 +24,14 @@ export async function freePort() {
 /**
  * Returns its URL.
  * @param {string} folder
+ * @param {number} [hz] How many times a second it wakes when idle. The default is its own.
  */
-export async function startRedis(folder) {
+export async function startRedis(folder, hz = 10) {
   const port = await freePort();
   const settings = `
     bind 127.0.0.1
     port ${port}
+    hz ${hz}
     appendonly yes
     appendfsync always
     maxmemory-policy noeviction

@@ -17,6 +17,11 @@ export function figure(number) {
   return DIGITS.format(number);
 }
 
+/** @param {number} count */
+export function counted(count) {
+  return count.toLocaleString("en-US");
+}
+
 /** @param {Row[]} rows */
 export function table(rows) {
   const head = ["Work", "Drainline", "Against", "Ratio", "Target", "Result"];

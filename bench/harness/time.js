@@ -18,6 +18,14 @@ export async function until(what, holds, began = performance.now()) {
   }
 }
 
+/**
+ * The same moment on the clock of `Date.now`, but with its fraction.
+ * @param {number} time
+ */
+export function dateOf(time) {
+  return performance.timeOrigin + time;
+}
+
 /** @param {() => Promise<unknown>} work */
 export async function timed(work) {
   const began = performance.now();

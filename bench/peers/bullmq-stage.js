@@ -13,6 +13,7 @@ import { flush } from "../harness/trial.js";
  * @property {number} workers
  * @property {number} concurrency Of each worker.
  * @property {import("bullmq").RateLimiterOptions} [limiter] Shared by all of them.
+ * @property {number} [hz] Of its Redis.
  * @property {Steps[]} backlog Queued before any job starts.
  */
 
@@ -23,10 +24,10 @@ import { flush } from "../harness/trial.js";
  * @param {string} folder
  * @param {(queue: import("bullmq").Queue<Steps>, workers: Program[]) => Promise<T>} measure
  */
-export async function withBullmqStage({ workers, backlog, ...options }, folder, measure) {
+export async function withBullmqStage({ workers, backlog, hz, ...options }, folder, measure) {
   // Loaded late, so that it is not in the heap of a process that times other scenarios.
   const { Queue } = await import("bullmq");
-  const connection = { url: await startRedis(folder) };
+  const connection = { url: await startRedis(folder, hz) };
   const queue = new Queue("stage", { connection, defaultJobOptions: { removeOnComplete: true } });
   try {
     await queue.pause();

@@ -1,14 +1,14 @@
-// The two no-op stages among many owners, many keys or many held items, against the same stages with none.
+// The two no-op stages among many owners, many keys, or many held or delayed items, against the same stages with none.
 
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { deployNoOps, Host } from "../harness/drainline.js";
-import { FAN, holdByPause, holdByRate, holdInLine, LINE } from "../harness/holds.js";
+import { deployNoOps, Host, timeRestart } from "../harness/drainline.js";
+import { FAN, holdByPause, holdByRate, holdByTime, holdInLine, LINE, OWNED } from "../harness/holds.js";
 import { expectSucceeded, FILL_CONNECTIONS, flood, NUMBER, submitMany } from "../harness/load.js";
-import { interleave, onStores } from "../harness/rounds.js";
+import { interleave, median, onStores, sample } from "../harness/rounds.js";
 import { postgresBackends, startStore } from "../harness/servers.js";
-import { figure } from "../harness/table.js";
+import { counted, figure } from "../harness/table.js";
 import { timed, until } from "../harness/time.js";
 import { flush } from "../harness/trial.js";
 import { countCpuMs } from "../harness/usage.js";
@@ -25,6 +25,7 @@ import { countCpuMs } from "../harness/usage.js";
  * @property {{top?: string, first?: string, more?: string}} config
  * @property {number} [held] How many items `hold` leaves in the first stage.
  * @property {import("../harness/holds.js").Hold} [hold]
+ * @property {number} [within] The target for the start and for throughput, as a factor. Without it no start is timed.
  */
 
 const USERS = 100_000;
@@ -33,15 +34,14 @@ const JOBS = 20_000;
 /** The jobs beside held items share so few keys that the cost of keys stays out of their figure. */
 const FEW_USERS = 100;
 const KEPT = 0.8;
+const TIMED_WITHIN = 1.3;
+const STARTS = 11;
 
 const SETTLE_MS = 2000;
 const WATCH_MS = 10_000;
 const IDLE_WITHIN = 1.3;
 
 const JOB = JSON.stringify({ user: `user-${NUMBER}`, email: "alice@example.org" });
-
-/** @param {number} count */
-const counted = (count) => count.toLocaleString("en-US");
 
 /** @type {Scenario} */
 export function manyOwners(run) {
@@ -75,6 +75,20 @@ export function heldRate(run) {
     run,
     beside(run, "a spent rate", config, (host, items) => holdByRate(host, items, burst)),
   );
+}
+
+/** @type {Scenario} */
+export function timedCrowd(run) {
+  const [held, owners] = [run.scaled(HELD), run.scaled(USERS)];
+  return compare(run, {
+    name: `${counted(held)} delayed jobs and ${counted(owners)} schedules`,
+    backlog: run.scaled(JOBS),
+    users: FEW_USERS,
+    config: { more: OWNED },
+    held,
+    hold: (host, items, folder) => holdByTime(host, items, folder, owners),
+    within: TIMED_WITHIN,
+  });
 }
 
 /** @type {(run: Run, cause: string, config: Crowd["config"], hold: Crowd["hold"]) => Crowd} */
@@ -116,6 +130,7 @@ function compare(run, crowd) {
       plain: (scratch) => work(run, plain, { ...crowd, held: 0 }, scratch),
       crowded: (scratch) => work(run, crowded, crowd, scratch),
     });
+    const starts = crowd.within ? [await startRow(run, plain, crowded, crowd.within)] : [];
     const [idlePlain, idleCrowded] = await idleShares(run, store, [plain, crowded]);
 
     /** @param {"flow" | "backlog"} measure */
@@ -123,11 +138,12 @@ function compare(run, crowd) {
       unit: "jobs/s",
       value: result("crowded", measure),
       against: { name: "plain", value: result("plain", measure) },
-      target: { atLeast: KEPT },
+      target: { atLeast: crowd.within ? 1 / crowd.within : KEPT },
     });
     return [
       { work: `${crowd.name}, on ${store}: a steady flow`, ...kept("flow") },
       { work: `… a backlog of ${counted(crowd.backlog)} jobs`, ...kept("backlog") },
+      ...starts,
       {
         work: `… share of a core when idle${store === "SQLite" ? "" : ", with the database's backends"}`,
         unit: "%",
@@ -198,6 +214,24 @@ async function besideHeld(host) {
   const held = await unfinished();
   const { intake, program } = host;
   return { intake, program, busy: async () => (await unfinished()) > held, succeeded: () => host.succeeded() };
+}
+
+/**
+ * The two deployments take turns, start by start.
+ * @param {Run} run
+ * @param {string} plain
+ * @param {string} crowded
+ * @param {number} atMost
+ * @returns {Promise<import("../harness/table.js").Row>}
+ */
+async function startRow(run, plain, crowded, atMost) {
+  await flush(crowded);
+  const pairs = await sample(STARTS * run.rounds, async () => [
+    await timeRestart(run, plain),
+    await timeRestart(run, crowded),
+  ]);
+  const [none, value] = [0, 1].map((side) => median(pairs.map((pair) => pair[side].start)));
+  return { work: "… start to ready", unit: "ms", value, against: { name: "plain", value: none }, target: { atMost } };
 }
 
 /**
