@@ -20,7 +20,7 @@ plugin = "scripted"
 "#;
 
 /// `more` is appended to `STAGE`, and its last line is at fault.
-async fn assert_refused(site: &Site, more: &str, cause: &str) {
+pub async fn assert_refused(site: &Site, more: &str, cause: &str) {
     let config = format!("{STAGE}{more}");
     site.write("drainline.toml", &config);
     let ran = site.run(&["check"]).await;

@@ -11,12 +11,12 @@ fn write() -> Value {
     json!({"do": "write", "name": "export.txt", "text": "private"})
 }
 
-async fn erase(fleet: &Fleet, owner: &str) {
+pub async fn erase(fleet: &Fleet, owner: &str) {
     let request = fleet.host().request(Method::DELETE, &format!("/api/v1/owners/{owner}"));
     assert_eq!(Reply::to(request).await.status, 202);
 }
 
-async fn erased(fleet: &Fleet, owner: &str) {
+pub async fn erased(fleet: &Fleet, owner: &str) {
     until("the erasure", async || fleet.owner(owner).await["erasing"] == false).await;
 }
 

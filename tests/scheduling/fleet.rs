@@ -110,14 +110,32 @@ impl Fleet {
         join_all(self.hosts.iter_mut().map(Host::kill)).await;
     }
 
+    /// Stops the host on SQLite, and starts one on PostgreSQL with what `migrate` has copied.
+    pub async fn migrate(&mut self) {
+        self.stop().await;
+        self.cluster = Some(Cluster::new());
+        let (old, new) = (self.sites.remove(0), self.site());
+        let from = old.path("drainline.toml");
+        new.run(&["migrate", "--from", from.to_str().unwrap(), "--to", "drainline.toml"])
+            .await
+            .ok();
+        self.sites.push(new);
+        self.start_again().await;
+    }
+
     /// Replaces the test's own config, and returns once every host has it.
     pub async fn reload(&mut self, config: &str) {
-        self.config = config.to_owned();
-        for (site, host) in self.sites.iter().zip(&self.hosts) {
-            let before = host.events("config reloaded").len();
-            site.configure(&self.whole_config());
-            host.logged_times("config reloaded", before + 1).await;
+        for place in 0..self.hosts.len() {
+            self.reload_one(place, config).await;
         }
+    }
+
+    /// The other hosts keep what they have.
+    pub async fn reload_one(&mut self, place: usize, config: &str) {
+        self.config = config.to_owned();
+        let before = self.hosts[place].events("config reloaded").len();
+        self.sites[place].configure(&self.whole_config());
+        self.hosts[place].logged_times("config reloaded", before + 1).await;
     }
 
     /// The newest.
@@ -132,8 +150,16 @@ impl Fleet {
     /// Jobs are spread over the hosts by their names.
     pub async fn post(&self, job: &Job) -> Reply {
         let host = &self.hosts[job.name.bytes().map(usize::from).sum::<usize>() % self.hosts.len()];
-        let request = self.filled_in(&job.request().to_string());
-        host.post(&job.path(), serde_json::from_str(&request).unwrap()).await
+        let mut request = host.request(Method::POST, &job.path()).json(&self.body(job));
+        if let Some(key) = &job.key {
+            request = request.header("idempotency-key", key);
+        }
+        Reply::to(request).await
+    }
+
+    /// The job's request, as it is sent.
+    pub fn body(&self, job: &Job) -> Value {
+        serde_json::from_str(&self.filled_in(&job.request().to_string())).unwrap()
     }
 
     pub async fn submit(&self, job: Job) {

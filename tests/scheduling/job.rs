@@ -7,7 +7,8 @@ use super::*;
 pub struct Job {
     pub name: String,
     pipeline: &'static str,
-    query: String,
+    query: Vec<String>,
+    pub key: Option<String>,
     /// The request, less the script of `stage`.
     request: Value,
     stage: &'static str,
@@ -20,7 +21,8 @@ pub fn job(name: &str) -> Job {
     Job {
         name: name.to_owned(),
         pipeline: "work",
-        query: String::new(),
+        query: Vec::new(),
+        key: None,
         request: json!({}),
         stage: "work",
         steps: Vec::new(),
@@ -39,7 +41,22 @@ impl Job {
     }
 
     pub fn priority(self, priority: &str) -> Self {
-        Self { query: format!("?priority={priority}"), ..self }
+        self.param("priority", priority)
+    }
+
+    pub fn delay(self, delay: &str) -> Self {
+        self.param("delay", delay)
+    }
+
+    /// The value goes into the URL as it is.
+    pub fn param(mut self, name: &str, value: impl std::fmt::Display) -> Self {
+        self.query.push(format!("{name}={value}"));
+        self
+    }
+
+    /// With this `Idempotency-Key`.
+    pub fn keyed(self, key: &str) -> Self {
+        Self { key: Some(key.to_owned()), ..self }
     }
 
     /// Sends it to the pipeline that starts at this stage.
@@ -75,7 +92,8 @@ impl Job {
     }
 
     pub fn path(&self) -> String {
-        format!("/api/{}{}", self.pipeline, self.query)
+        let mark = if self.query.is_empty() { "" } else { "?" };
+        format!("/api/{}{mark}{}", self.pipeline, self.query.join("&"))
     }
 
     pub fn request(&self) -> Value {

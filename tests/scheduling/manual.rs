@@ -7,7 +7,7 @@ use crate::support::receiver::{Answer, Receiver};
 const PAGE: &str = "scheduling.md";
 
 /// Runs the section's config, whose stage's plugin takes these steps, written as TOML.
-async fn serve(config: &str, plugin: &str, steps: &str) -> (Site, Host) {
+pub async fn serve(config: &str, plugin: &str, steps: &str) -> (Site, Host) {
     let scripted = format!("plugin = \"scripted\"\nconfig.steps = [{steps}]");
     let site = Site::new(&adapted(config, &[(&format!("plugin = {plugin:?}"), &scripted)]));
     let host = site.start().await;
@@ -16,14 +16,18 @@ async fn serve(config: &str, plugin: &str, steps: &str) -> (Site, Host) {
 
 /// Runs the section's commands after `prelude`, and returns what they print.
 async fn shell(site: &Site, host: &Host, heading: &str, prelude: &str) -> String {
-    let script = example(PAGE, heading, "sh");
-    let script = format!("drainline() {{ \"$0\" \"$@\"; }}\n{prelude}\n{script}");
+    bash(site, host, &format!("{prelude}\n{}", example(PAGE, heading, "sh"))).await
+}
+
+/// Runs commands as a client of this host, and returns what they print.
+pub async fn bash(site: &Site, host: &Host, script: &str) -> String {
+    let script = format!("drainline() {{ \"$0\" \"$@\"; }}\n{script}");
     let args = ["-euo", "pipefail", "-c", &script, env!("CARGO_BIN_EXE_drainline")];
     let mut shell = site.command_of("bash", &args);
     Ran::of(shell.env("DRAINLINE_URL", &host.url).env("DRAINLINE_TOKEN", TOKEN)).await.ok()
 }
 
-async fn waits(host: &Host, id: &str, reason: &str) -> Value {
+pub async fn waits(host: &Host, id: &str, reason: &str) -> Value {
     let mut job = host.job_when(id, |job| job["items"][0]["waiting"]["reason"] == reason).await;
     job["items"][0]["waiting"].take()
 }

@@ -1,7 +1,6 @@
 //! `drainline migrate` takes lines, holds and owners' settings along.
 
 use super::*;
-use crate::support::cluster::Cluster;
 
 const CONFIG: &str = r#"
 pipelines.other.order_by = "/doc"
@@ -41,14 +40,7 @@ async fn what_waited_on_sqlite_waits_on_postgres_and_then_runs() {
         seen
     };
     let before = seen(&fleet).await;
-    fleet.stop().await;
-
-    fleet.cluster = Some(Cluster::new());
-    let (old, new) = (fleet.sites.remove(0), fleet.site());
-    let from = old.path("drainline.toml");
-    new.run(&["migrate", "--from", from.to_str().unwrap(), "--to", "drainline.toml"]).await.ok();
-    fleet.sites.push(new);
-    fleet.start_again().await;
+    fleet.migrate().await;
     fleet.witness.forget();
     fleet.run(call("fresh", "fresh")).await;
     assert_eq!(seen(&fleet).await, before);

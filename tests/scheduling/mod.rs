@@ -18,6 +18,7 @@ mod priority;
 mod reloads;
 mod restarts;
 mod slices;
+mod time;
 mod turns;
 mod waiting;
 mod witness;
