@@ -8,38 +8,29 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::control::to_the_end;
 use super::extract::{Payload, Query};
-use super::{App, Problem};
+use super::{App, MAX_LIMIT, Problem};
 use crate::engine::{JobId, Retried, State, Woken};
 use crate::pipeline::Jobs;
 use crate::store::Filter;
 
 /// Jobs sent to the store at once, so that they share commits.
-const BATCH: u32 = 100;
+const BATCH: usize = 100;
 
 fn refuse_body(Payload(body): &Payload) -> Result<(), Problem> {
     let refusal = || Problem::bad_request("put the filters and dry_run in the query, not the body");
     matches!(body.trim_ascii(), b"" | b"{}").then_some(()).ok_or_else(refusal)
 }
 
-/// Newest first, so it meets no job that is made meanwhile. It gives the count of those that match.
-async fn for_each<T: Send + 'static, F: Future<Output = anyhow::Result<T>> + Send + 'static>(
-    app: &App,
-    filter: Filter,
-    dry_run: Option<bool>,
-    act: impl Fn(Jobs, JobId) -> F,
-    mut count: impl FnMut(T),
-) -> anyhow::Result<u64> {
-    let (mut matched, mut cursor) = (0, None);
+/// Oldest first. They are all listed before any is changed, so none is made meanwhile.
+async fn matching(jobs: &Jobs, filter: Filter) -> anyhow::Result<Vec<JobId>> {
+    let (mut ids, mut cursor) = (Vec::new(), None);
     loop {
-        let page = app.jobs.list(filter.clone(), cursor, BATCH).await?;
-        matched += page.jobs.len() as u64;
-        if dry_run != Some(true) {
-            let all = try_join_all(page.jobs.iter().map(|&(_, id)| act(app.jobs.clone(), id)));
-            to_the_end(all).await?.into_iter().for_each(&mut count);
-        }
+        let page = jobs.list(filter.clone(), cursor, MAX_LIMIT).await?;
+        ids.extend(page.jobs.iter().map(|(_, id)| id));
         cursor = page.next();
         if cursor.is_none() {
-            return Ok(matched);
+            ids.reverse();
+            return Ok(ids);
         }
     }
 }
@@ -90,12 +81,17 @@ pub(super) async fn retry_jobs(
         return Ok(Json(RetryCounts::default()));
     }
     let state = Some(State::Failed);
-    let (filter, mut retried) =
-        (Filter { state, pipeline, stage, owner, since, unfinished: false }, 0);
-    let retry = |jobs: Jobs, id| async move { jobs.retry(id).await };
-    let count = |answer| retried += u64::from(answer == Retried::Done);
-    let matched = for_each(&app, filter, dry_run, retry, count).await?;
-    Ok(Json(RetryCounts { matched, retried }))
+    let ids =
+        matching(&app.jobs, Filter { state, pipeline, stage, owner, since, unfinished: false })
+            .await?;
+    let mut counts = RetryCounts { matched: ids.len() as u64, retried: 0 };
+    for ids in ids.chunks(BATCH).filter(|_| dry_run != Some(true)) {
+        let (jobs, ids) = (app.jobs.clone(), ids.to_vec());
+        let answers =
+            to_the_end(async move { try_join_all(ids.iter().map(|id| jobs.retry(*id))).await });
+        counts.retried += answers.await?.iter().filter(|it| **it == Retried::Done).count() as u64;
+    }
+    Ok(Json(counts))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -154,14 +150,18 @@ pub(super) async fn wake_jobs(
     if !(has_filter || state.is_some() || since.is_some() || all == Some(true)) {
         return Err(Problem::bad_request("give a filter, or all=true to wake every job"));
     }
-    let filter = Filter { state, pipeline, stage, owner, since, unfinished: true };
-    let mut counts = WakeCounts::default();
-    let wake = |jobs: Jobs, id| async move { jobs.wake(id).await };
-    let count = |answer| match answer {
-        Woken::Done => counts.woken += 1,
-        Woken::NotWaiting => counts.passed_over.not_waiting += 1,
-        Woken::AlreadyEnded(_) | Woken::NotFound => counts.passed_over.ended += 1,
-    };
-    counts.matched = for_each(&app, filter, dry_run, wake, count).await?;
+    let ids =
+        matching(&app.jobs, Filter { state, pipeline, stage, owner, since, unfinished: true })
+            .await?;
+    let mut counts = WakeCounts { matched: ids.len() as u64, ..WakeCounts::default() };
+    for ids in ids.chunks(BATCH).filter(|_| dry_run != Some(true)) {
+        for answer in app.jobs.wake(ids).await? {
+            *match answer {
+                Woken::Done => &mut counts.woken,
+                Woken::NotWaiting => &mut counts.passed_over.not_waiting,
+                Woken::AlreadyEnded(_) | Woken::NotFound => &mut counts.passed_over.ended,
+            } += 1;
+        }
+    }
     Ok(Json(counts))
 }

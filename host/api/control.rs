@@ -100,7 +100,7 @@ pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Response, Prob
     ),
 )]
 pub async fn wake_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
-    match app.jobs.wake(id).await? {
+    match app.jobs.wake(&[id]).await?.pop().unwrap_or(Woken::NotFound) {
         Woken::Done | Woken::NotWaiting => show_job(app, id, ONCE_DONE).await,
         Woken::AlreadyEnded(state) => Err(already_ended(id, state)),
         Woken::NotFound => Err(Problem::no_job(id)),

@@ -54,6 +54,9 @@ pub(super) fn merge<'a>(ledger: &mut Ledger<'a>, board: &Board, new: &'a NewJob)
     let was_due_at = ledger.item(key).filter(|row| QueueRow::is_unbegun(row))?.due_at;
     let before = ledger.job(seq)?.clone();
     let due_at = was_due_at.max(until.min(ledger.after(millis(*quiet))));
+    // With another `order_by` value it joins the back of that line.
+    let is_moved = before.line != new.line();
+    let due_at = if is_moved { due_at.max(ledger.now) } else { due_at };
     let priority = std::cmp::min_by_key(before.priority, new.priority, |it| it.number());
 
     ledger.change_job(seq, |job| (job.priority, job.line) = (priority, new.line()));
@@ -63,7 +66,7 @@ pub(super) fn merge<'a>(ledger: &mut Ledger<'a>, board: &Board, new: &'a NewJob)
     });
     ledger.merged.insert(seq, &new.request);
     keep_key(ledger, seq, new);
-    if before.line != new.line() {
+    if is_moved {
         ledger.events.left.push(before.clone());
         ledger.events.joined.push(seq);
     } else if due_at > was_due_at {

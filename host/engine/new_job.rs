@@ -33,6 +33,7 @@ pub enum Start {
     /// On the wall clock.
     At(i64),
     Debounced {
+        /// With its pointer.
         value: String,
         quiet: Duration,
         max: Duration,
@@ -77,9 +78,10 @@ impl NewJob {
         self.owner.as_deref().unwrap_or_default()
     }
 
+    /// A job whose first stage a reload has replaced takes no more merges.
     pub fn debounce_line(&self) -> Option<Arc<str>> {
         let Start::Debounced { value, .. } = &self.start else { return None };
-        let key = compared::digest(&format!("{}\0{value}", self.owner()));
+        let key = compared::digest(&format!("{}\0{}\0{value}", self.owner(), self.stage));
         Some(format!("{}/~{key}", self.pipeline).into())
     }
 

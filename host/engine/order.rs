@@ -102,7 +102,8 @@ fn proceed(
         ledger.move_item(key, |row| {
             row.why = match row.why {
                 _ if follows => Why::Follower,
-                Why::Follower => Why::Debounce,
+                Why::Follower if row.is_unbegun() => Why::Debounce,
+                Why::Follower => Why::Delay,
                 why => why,
             };
             row.in_line = in_line;

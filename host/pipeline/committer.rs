@@ -67,10 +67,14 @@ impl Committer {
     }
 
     /// For a command on a whole job, which has this many items.
-    pub async fn control(&self, command: Command, items: u32) -> Result<Answer> {
+    pub fn control(
+        &self,
+        command: Command,
+        items: u32,
+    ) -> impl Future<Output = Result<Answer>> + use<> {
         let (reply, answer) = reply(Loan::default());
         self.tell(|coordinator, _| coordinator.send_for_items(command, items, reply));
-        answer.await
+        answer
     }
 
     /// For the commands whose answer is yes or no.

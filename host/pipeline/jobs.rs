@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use futures_util::future::try_join_all;
 
 use super::{Holdups, Host};
 use crate::artifacts::{Artifacts, Link, LinkError};
@@ -44,9 +45,12 @@ impl Jobs {
         self.0.store.list(filter, cursor, limit).await
     }
 
+    async fn count_items(&self, id: JobId) -> Result<u32> {
+        Ok(self.revision(id).await?.map_or(0, |revision| revision.items as u32))
+    }
+
     async fn control(&self, id: JobId, command: Command) -> Result<Answer> {
-        let items = self.revision(id).await?.map_or(0, |revision| revision.items as u32);
-        self.0.committer.control(command, items).await
+        self.0.committer.control(command, self.count_items(id).await?).await
     }
 
     pub async fn cancel(&self, id: JobId) -> Result<Cancelled> {
@@ -60,11 +64,19 @@ impl Jobs {
         Ok(answer)
     }
 
-    pub async fn wake(&self, id: JobId) -> Result<Woken> {
-        match self.control(id, Command::Wake(id)).await? {
+    /// In this order, which is then theirs in any line that they join.
+    pub async fn wake(&self, ids: &[JobId]) -> Result<Vec<Woken>> {
+        let sizes = try_join_all(ids.iter().map(|id| self.count_items(*id))).await?;
+        let send = |(id, items): (&JobId, u32)| self.0.committer.control(Command::Wake(*id), items);
+        let woken = |answer| match answer {
             Answer::Woken(answer) => Ok(answer),
             other => bail!("it answered a wake with {other:?}"),
-        }
+        };
+        try_join_all(Vec::from_iter(ids.iter().zip(sizes).map(send)))
+            .await?
+            .into_iter()
+            .map(woken)
+            .collect()
     }
 
     /// Many failed items take several commits.

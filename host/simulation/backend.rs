@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cards::Reader;
+use super::lines::Seen;
 use super::memory::{Lock, Memory};
-use crate::engine::{Batch, HostId, JobId, Outcome, Source, State, owners};
+use crate::engine::*;
 use crate::store::conformance::Rig;
 use crate::store::{Filter, JobCounts, Span};
 
@@ -64,6 +65,25 @@ impl Backend {
             Self::Memory(memory) => memory.commit(&batch, lock),
             Self::Real(rig, _) => rig.store.commit(batch).await.unwrap(),
         }
+    }
+
+    pub async fn lines(&self) -> Seen {
+        let (first, last) = ("line/".into(), "line0".into());
+        let query = Query { ranges: vec![IdRange { first, last, most: 1000 }], ..Query::default() };
+        let (found, held) = match self {
+            Self::Memory(memory) => {
+                let rows = memory.queue.values().filter(|row| row.in_line);
+                let held =
+                    rows.map(|it| (memory.jobs[&job_seq(it.key)].0.id, it.why == Why::Follower));
+                (Reader::new(memory, 0, None).read(query).await, Some(held.collect()))
+            }
+            Self::Real(rig, _) => (rig.store.consult(query).await, None),
+        };
+        let head = |card: CardRow| {
+            let (_, job) = serde_json::from_str::<cards::Line>(&card.body).unwrap().head?;
+            Some((card.id["line/".len()..].into(), job))
+        };
+        Seen { heads: found.unwrap().cards.into_iter().filter_map(head).collect(), held }
     }
 
     pub async fn view(&self) -> View {

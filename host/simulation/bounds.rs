@@ -103,15 +103,6 @@ impl Model {
         }
     }
 
-    /// Whether nothing that joined its line earlier is left.
-    pub fn is_first(&self, job: &Job) -> bool {
-        let is_ahead = |it: &Job| it.joined < job.joined && !it.state().has_ended();
-        let line = job.given.line();
-        line.is_none()
-            || !(self.jobs.iter().any(|it| it.given.line() == line && is_ahead(it))
-                || self.bounds.stopping.iter().any(|call| call.job.line() == line))
-    }
-
     /// The stage, owner and key of each call that counts.
     fn calls(&self) -> impl Iterator<Item = (&Arc<str>, &str, &Arc<str>)> {
         let items = self.jobs.iter().flat_map(|job| job.items.iter().map(move |item| (job, item)));
@@ -165,10 +156,13 @@ impl Model {
             || self.bounds.stopping.iter().any(|call| (call.item, call.run) == (id, run))
     }
 
-    /// A host that does not know of the limit cannot say that its first item is over.
+    /// A host that does not know of the limit cannot say that its first item is over. One that
+    /// knows it otherwise may have recounted its turns.
     pub fn follow_scouts(&mut self, rules: &Rules) {
         let mut logs = std::mem::take(&mut self.bounds.logs);
         for (name, log) in &mut logs {
+            let rule = rules.0.values().flat_map(|it| &it.limits).find(|it| it.name == name.0);
+            log.turns.0.take_if(|under| rule.is_some_and(|rule| rule.limit != *under));
             let is_over =
                 |it: &mut Scout| !self.is_running(it.claim.ticket.item, it.claim.ticket.run);
             for Scout { claim, since, .. } in log.scouts.extract_if(.., is_over) {
@@ -274,10 +268,12 @@ impl Model {
     pub fn reason(&self, rules: &Rules, job: &Job, item: &Item, now: i64) -> Option<Reason> {
         Some(if self.paused.contains(&item.stage) || self.is_stopped(owner_of(&job.given)) {
             Reason::Paused
-        } else if item.in_line {
-            Reason::Order
+        } else if job.follows() || (item.due_at > now && item.is_debounced) {
+            Reason::Debounce
         } else if item.due_at > now {
             if item.backoff { Reason::Backoff } else { Reason::Delay }
+        } else if item.in_line {
+            Reason::Order
         } else if item.is_suspect() {
             Reason::Suspect
         } else {

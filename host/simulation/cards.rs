@@ -44,8 +44,7 @@ impl<'a> Reader<'a> {
 impl Source for Reader<'_> {
     async fn read(&mut self, query: Query) -> Result<Found> {
         let Memory { cards, queue, .. } = self.memory;
-        let mut found =
-            Found { now: self.now, wall: self.memory.wall(self.now), ..Found::default() };
+        let mut found = Found { now: self.now, wall: self.memory.wall, ..Found::default() };
         found.cards.extend(query.cards.iter().filter_map(|id| cards.get(id)).cloned());
         for IdRange { first, last, most } in query.ranges {
             let all = cards.range(first..=last).map(|(_, card)| card);

@@ -79,21 +79,11 @@ impl World {
         let items = model.jobs.iter().flat_map(|job| job.items.iter().map(move |item| (job, item)));
         let waiting = items.filter(move |(job, item)| {
             *item.stage == *stage
-                && (item.is_free() || (job.is_stuck && item.in_line))
+                && (item.is_free()
+                    || (item.end.is_none() && item.in_line && model.is_to_be_let_out(job)))
                 && is_late(job, item)
         });
         waiting.map(|(job, item)| (owner_of(&job.given), item))
-    }
-
-    /// Only the store in memory is ever locked.
-    pub fn follow_stuck_jobs(&mut self, now: i64) {
-        let Backend::Memory(memory) = &self.backend else { return };
-        for job in self.model.jobs.iter_mut().filter(|job| job.is_stuck) {
-            let seq = memory.find(job.id).map_or(0, |(row, _)| row.seq);
-            if !memory.queue_of(seq).any(|row| row.in_line) {
-                job.release(now);
-            }
-        }
     }
 
     /// Each free item's `waiting.reason` is the model's.
@@ -124,6 +114,8 @@ impl World {
             assert!(expected.is_none_or(|it| it == found), "{found:?}, not {expected:?}: {row:?}");
             self.totals.note(match found {
                 Reason::Order => "items seen waiting in order",
+                Reason::Debounce => "items seen waiting in a debounce",
+                Reason::Delay => "items seen waiting for a time",
                 Reason::Limit => "items seen waiting for a limit",
                 Reason::OwnerConcurrency => "items seen waiting at a cap",
                 _ => "items seen waiting otherwise",

@@ -48,8 +48,7 @@ impl World {
     async fn commit(&mut self, place: usize, batch: Arc<Batch>) -> Outcome {
         let outcome = self.backend.commit(batch.clone(), self.lock).await;
         assert!(outcome.now >= self.hosts[place].store_time, "the time fell");
-        self.model.apply(&batch, &outcome, self.lock);
-        self.follow_stuck_jobs(outcome.now);
+        self.model.apply(&batch, &outcome, self.lock, &self.backend.lines().await);
         self.model.take(&batch, &outcome, self.lock, self.is_calm());
         if self.totals.count("commits").is_multiple_of(4) {
             self.check_reasons(&batch.rules, outcome.now).await;
@@ -57,6 +56,13 @@ impl World {
         self.totals.note("commits");
         if outcome.answers.contains(&Answer::Busy) {
             self.totals.note("commits that met a lock");
+        }
+        for answer in &outcome.answers {
+            match answer {
+                Answer::Submitted(Submitted::Merged(_)) => self.totals.note("submissions merged"),
+                Answer::Woken(Woken::Done) => self.totals.note("jobs woken"),
+                _ => {}
+            }
         }
         let is_cheap = matches!(self.backend, Backend::Memory(_));
         if is_cheap || self.totals.count("commits").is_multiple_of(50) {

@@ -44,12 +44,28 @@ impl World {
         (self.random.u8(..times) == 0).then(|| self.random.u8(..values).to_string())
     }
 
+    fn some_start(&mut self) -> Start {
+        let wait = Duration::from_millis(self.random.u64(1..=self.mix.slowest_ms * 2));
+        match self.random.u8(..4) {
+            _ if self.random.u8(..10) >= self.mix.timed => Start::Now,
+            // A real store has a wall clock of its own.
+            0 if self.transcript.is_none() => Start::At(millis(wait) - 5),
+            0 | 1 => Start::After(wait),
+            _ => {
+                let value = self.random.u8(..2).to_string();
+                Start::Debounced { value, quiet: wait, max: wait * self.random.u32(1..4) }
+            }
+        }
+    }
+
     pub fn submit(&mut self, place: usize) {
         for _ in 0..if self.random.u8(..6) == 0 { self.mix.burst } else { 1 } {
             let request =
                 format!("{{\"n\":{},\"k\":{}}}", self.random.u8(..2), self.random.u8(..3));
             let (tree, has_rules) = (Tree::parse(&request), self.mix.has_rules);
             let is_poison = self.mix.faults > 0 && self.random.u8(..100) == 0;
+            let start = self.some_start();
+            let is_debounced = matches!(start, Start::Debounced { .. });
             let job = NewJob {
                 pipeline: self.one_in(5, 1).unwrap_or("p".into()),
                 stage: "a".into(),
@@ -64,9 +80,9 @@ impl World {
                 limit_key: self.hosts[place].rules.key_for("a", || tree.as_ref(), &request),
                 max_per_owner: has_rules.then_some(6),
                 idempotency_key: self.one_in(6, 6),
-                unique_value: self.one_in(6, 3),
+                unique_value: self.one_in(6, 3).filter(|_| !is_debounced),
                 max_unfinished: 30,
-                start: Start::Now,
+                start,
             };
             self.ask(place, Command::Submit(Arc::new(job)));
         }
@@ -80,7 +96,8 @@ impl World {
         let job = self.some_job();
         // Now and then two meet in one commit.
         for _ in 0..self.random.u8(1..3) {
-            let command = match self.random.u8(..16) {
+            let command = match self.random.u8(..20) {
+                16.. => Command::Wake(job),
                 12.. if let Some(owner) = self.some_owner() => {
                     let (weight, seq) =
                         (self.random.bool().then(|| self.random.u32(1..4)), self.random.i64(0..3));
@@ -132,6 +149,10 @@ impl World {
             }
             4 => {
                 self.broken_stage = Some(self.some_stage()).filter(|_| self.broken_stage.is_none())
+            }
+            5 if self.random.bool() => {
+                self.clock_behind -= self.random.i64(1..500);
+                self.totals.note("steps forward of the clock");
             }
             5 => {
                 self.clock_behind += self.random.i64(1..500);

@@ -95,7 +95,7 @@ impl Model {
                 if let Wait::Delay(after) | Wait::Backoff(after) = wait {
                     (item.due_at, item.delayed) = (now + millis(*after), !after.is_zero());
                 }
-                item.backoff = failed;
+                (item.backoff, item.is_debounced) = (failed, false);
                 item.checkpoint = item.checkpoint.take().filter(|_| *keep_checkpoint);
                 return;
             }

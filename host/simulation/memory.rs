@@ -26,8 +26,7 @@ pub struct Memory {
     pub job_counts: Counts,
     pub item_counts: BTreeMap<Arc<str>, Counts>,
     pub cards: BTreeMap<String, CardRow>,
-    /// How far its wall clock is ahead of its steady one.
-    pub wall_ahead: i64,
+    pub wall: i64,
     /// By pipeline and key.
     merged_keys: BTreeMap<(String, String), (i64, Arc<str>)>,
     paused: BTreeSet<Arc<str>>,
@@ -59,10 +58,6 @@ impl Memory {
         plan.finish(payloads.collect())
     }
 
-    pub fn wall(&self, now: i64) -> i64 {
-        now + self.wall_ahead
-    }
-
     pub fn queue_of(&self, seq: i64) -> impl Iterator<Item = &QueueRow> {
         self.queue.range(item_range(seq).0..=item_range(seq).1).map(|(_, row)| row)
     }
@@ -82,7 +77,7 @@ impl Memory {
         let seqs = (self.last_seq + 1..).take(needs.submits);
         let mut loaded = Loaded {
             now,
-            wall: self.wall(now),
+            wall: self.wall,
             may_claim: true,
             new_jobs: seqs.map(|seq| (seq, Uuid::from_u128(seq as u128))).collect(),
             unfinished_jobs: self.job_counts.unfinished as u64,

@@ -5,17 +5,21 @@ mod backend;
 mod bounds;
 mod calls;
 mod cards;
+mod cases;
 mod checks;
 mod claims;
 mod commits;
 mod faults;
 mod holders;
 mod host;
+mod lines;
 mod memory;
 mod model;
 mod rules;
 mod shares;
 mod steady;
+mod submits;
+mod ticks;
 mod totals;
 mod world;
 
@@ -60,7 +64,7 @@ async fn the_engine_agrees_with_the_model() {
     }
     println!("{totals}");
     if seeds.count() >= 40 {
-        totals.assert_everything_happened();
+        totals.assert_happened(&totals::EXPECTED);
     }
 }
 
@@ -92,11 +96,4 @@ fn assert_same(expected: &World, found: &World) {
         assert_eq!(found, expected, "commit {number}; replay it with SIMULATION_SEED={seed}");
     }
     assert!(expected.steps == found.steps && expected.totals.count("commits") > 100);
-}
-
-/// In this one the clock steps back while more owners are ready than one commit reads.
-#[tokio::test]
-async fn owners_who_are_ready_only_by_a_later_clock_cause_no_loop_of_commits() {
-    let world = run(160, Backend::memory(), false).await;
-    assert!(world.totals.count("steps back of the clock") > 0 && world.mix.owners > 12);
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::backend::{ItemView, View};
 use super::bounds::{Bounds, StoppingCall, owner_of};
+use super::lines::{Journey, Seen, lines_of};
 use super::memory::Lock;
 use crate::engine::*;
 
@@ -17,19 +18,20 @@ pub struct Model {
     /// The stage of each item that succeeded or failed, even if it was later retried or erased.
     pub ends: Vec<(Arc<str>, State)>,
     pub bounds: Bounds,
-    joins: u64,
+    pub commits: u64,
+    /// The latest time that a commit has had.
+    pub latest: i64,
 }
 
 pub struct Job {
     pub id: JobId,
     pub given: NewJob,
     pub items: Vec<Item>,
-    cancelled: bool,
-    /// When it last joined its line, and whether it has come to the head since.
-    pub joined: u64,
-    is_head: bool,
-    /// Its rows were locked then, so only the store can tell when they were let out.
-    pub is_stuck: bool,
+    /// Its idempotency keys, each with the request that came with it.
+    pub keys: Vec<(String, Arc<str>)>,
+    pub cancelled: bool,
+    pub journey: Journey,
+    pub debounce_until: i64,
 }
 
 #[derive(Debug, Default)]
@@ -42,9 +44,10 @@ pub struct Item {
     pub end: Option<State>,
     pub born_at: i64,
     pub due_at: i64,
-    /// Whether it last came back with a wait.
+    /// Whether it last came with a wait.
     pub delayed: bool,
     pub backoff: bool,
+    pub is_debounced: bool,
     pub in_line: bool,
     pub key: Arc<str>,
     pub run: u64,
@@ -81,19 +84,16 @@ impl Item {
         self.end.is_none() && self.hold.is_none() && !self.in_line
     }
 
+    pub fn is_unbegun(&self) -> bool {
+        self.parent.is_none() && self.run == 0
+    }
+
     pub fn is_suspect(&self) -> bool {
         self.crashes_in_a_row >= 3
     }
 }
 
 impl Job {
-    pub fn release(&mut self, now: i64) {
-        self.is_stuck = false;
-        for item in self.items.iter_mut().filter(|item| item.in_line) {
-            (item.in_line, item.born_at, item.due_at) = (false, now, item.due_at.max(now));
-        }
-    }
-
     pub fn state(&self) -> State {
         let any = |state| self.items.iter().any(|item| item.state() == state);
         let state =
@@ -119,21 +119,24 @@ impl Model {
     }
 
     /// Carries out the commands, and checks each answer. Only the ids of new jobs are taken on trust.
-    pub fn apply(&mut self, batch: &Batch, outcome: &Outcome, lock: Option<Lock>) {
+    pub fn apply(&mut self, batch: &Batch, outcome: &Outcome, lock: Option<Lock>, seen: &Seen) {
         let lock = lock.filter(|lock| self.place(lock.job).is_some());
         let mut commands = Vec::from_iter(batch.commands.iter().zip(&outcome.answers));
         assert_eq!(commands.len(), batch.commands.len());
         commands.sort_by_key(|(command, _)| command.phase());
         let (mut controlled, now, rules) = (BTreeSet::new(), outcome.now, &*batch.rules);
         let calls_before = self.calls_by_stage();
-        for (command, answer) in commands {
+        for (within, (command, answer)) in commands.into_iter().enumerate() {
             let held = self.held_of(command.whole_job(), rules);
             let expected = match (command, command.whole_job()) {
                 (_, Some(id)) if lock.is_some_and(|lock| lock.job == id) => Answer::Busy,
                 (_, Some(id)) if !controlled.insert(id) => Answer::Later,
-                (Command::Submit(job), _) => Answer::Submitted(self.submit(job, *answer, now)),
+                (Command::Submit(job), _) => self.submit(job, (*answer, within), lock, now),
+                (Command::Wake(id), _) => Answer::Woken(self.wake(*id, now)),
                 (Command::Cancel(id), _) => Answer::Cancelled(self.cancel(*id)),
-                (Command::Retry(id, stretch), _) => Answer::Retried(self.retry(*id, *stretch, now)),
+                (Command::Retry(id, stretch), _) => {
+                    Answer::Retried(self.retry(*id, *stretch, within, now))
+                }
                 (Command::Delete(id), _) => Answer::Done(self.erase(*id, |_| true)),
                 (Command::Expire(id, ttl), _) => {
                     Answer::Done(self.erase(*id, |job| ttl.is_zero() && job.state().has_ended()))
@@ -170,7 +173,7 @@ impl Model {
                 self.bounds.stopping.retain(|call| (call.item, call.run) != (it.item, it.run));
             }
         }
-        self.advance_lines(lock, now);
+        self.advance_lines(seen, lock.filter(|lock| lock.items).map(|lock| lock.job), now);
         self.follow_scouts(rules);
         self.note_unheeded(calls_before, rules, now);
     }
@@ -181,7 +184,7 @@ impl Model {
             return Vec::new();
         };
         let counts =
-            |item: &Item| job.given.order_value.is_some() || rules.get(&item.stage).is_some();
+            |item: &Item| lines_of(&job.given) != [None, None] || rules.get(&item.stage).is_some();
         let held =
             (0..).zip(&job.items).filter(|(_, item)| counts(item)).filter_map(|(number, it)| {
                 let (item, stage, key) =
@@ -196,73 +199,6 @@ impl Model {
                 })
             });
         held.collect()
-    }
-
-    fn advance_lines(&mut self, lock: Option<Lock>, now: i64) {
-        for place in 0..self.jobs.len() {
-            let (is_first, job) = (self.is_first(&self.jobs[place]), &mut self.jobs[place]);
-            if !std::mem::replace(&mut job.is_head, true) {
-                let has_waited = job.items.iter().any(|item| item.end.is_none() && item.in_line);
-                job.is_head = is_first;
-                job.is_stuck =
-                    is_first && has_waited && lock.is_some_and(|it| it.items && it.job == job.id);
-                job.items.iter_mut().for_each(|item| item.in_line = item.end.is_none());
-                if is_first && !job.is_stuck {
-                    job.release(now);
-                }
-            }
-        }
-    }
-
-    fn submit(&mut self, new: &NewJob, answer: Answer, now: i64) -> Submitted {
-        let rivals = || self.jobs.iter().filter(|job| job.given.pipeline == new.pipeline);
-        let by_key = rivals().find(|job| {
-            new.idempotency_key.is_some() && job.given.idempotency_key == new.idempotency_key
-        });
-        match (by_key, self.value_holder(new)) {
-            (Some(job), _) | (None, Some(job)) if job.given.request == new.request => {
-                return Submitted::Repeated(job.id, job.state());
-            }
-            (Some(job), _) => return Submitted::KeyReused(job.id),
-            (_, Some(job)) => return Submitted::Conflict(job.id),
-            _ => {}
-        }
-        if self.jobs.iter().filter(|job| !job.state().has_ended()).count() as u64
-            >= new.max_unfinished
-        {
-            return Submitted::Full;
-        }
-        let own = rivals().filter(|job| job.given.owner == new.owner && !job.state().has_ended());
-        if new.max_per_owner.is_some_and(|most| own.count() >= most as usize) {
-            return Submitted::OwnerFull;
-        }
-        let id =
-            if let Answer::Submitted(Submitted::Accepted(id)) = answer { id } else { JobId::nil() };
-        assert!(self.place(id).is_none(), "an id is used twice");
-        let items =
-            vec![Item { key: new.limit_key.clone(), ..Item::new(&new.stage, &new.request, now) }];
-        self.joins += 1;
-        let (cancelled, is_head, is_stuck) = Default::default();
-        self.jobs.push(Job {
-            id,
-            given: new.clone(),
-            items,
-            cancelled,
-            joined: self.joins,
-            is_head,
-            is_stuck,
-        });
-        Submitted::Accepted(id)
-    }
-
-    fn value_holder(&self, new: &NewJob) -> Option<&Job> {
-        let same = |job: &&Job| {
-            (&job.given.pipeline, &job.given.unique_value) == (&new.pipeline, &new.unique_value)
-        };
-        self.jobs
-            .iter()
-            .filter(same)
-            .find(|job| new.unique_value.is_some() && !job.state().has_ended())
     }
 
     fn cancel(&mut self, id: JobId) -> Cancelled {
@@ -285,7 +221,7 @@ impl Model {
         place.map(|place| self.jobs.remove(place)).is_some()
     }
 
-    fn retry(&mut self, id: JobId, stretch: Stretch, now: i64) -> Retried {
+    fn retry(&mut self, id: JobId, stretch: Stretch, within: usize, now: i64) -> Retried {
         let Some(place) = self.place(id) else { return Retried::NotFound };
         let held = stretch.held.and_then(|number| self.item(ItemId { job: id, number }));
         if let Some(item) = held.filter(|item| item.end.is_none() && item.hold.is_none()) {
@@ -299,8 +235,7 @@ impl Model {
             return Retried::Conflict(other.id);
         }
         if job.state().has_ended() {
-            self.joins += 1;
-            (self.jobs[place].joined, self.jobs[place].is_head) = (self.joins, false);
+            self.jobs[place].journey = Journey::begin(Some(within));
         }
         let (mut undone, mut rerun, mut rest, mut last) = (BTreeSet::new(), 0, None, None);
         for (number, item) in (0..).zip(&mut self.jobs[place].items) {
@@ -317,7 +252,7 @@ impl Model {
                     (item.end, item.born_at, item.due_at, item.failures) = (None, now, now, 0);
                     (item.was_in_crash, item.delayed, item.backoff, item.in_line) =
                         Default::default();
-                    item.history = History::renewed(&item.history);
+                    (item.history, item.is_debounced) = (History::renewed(&item.history), false);
                 }
                 _ => continue,
             }

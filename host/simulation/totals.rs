@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-const EXPECTED: [&str; 24] = [
+pub const EXPECTED: [&str; 29] = [
     "calls",
     "calls asked to give way",
     "calls beside a slow suspect",
@@ -18,7 +18,10 @@ const EXPECTED: [&str; 24] = [
     "items failed without a call",
     "items seen waiting at a cap",
     "items seen waiting for a limit",
+    "items seen waiting for a time",
+    "items seen waiting in a debounce",
     "items seen waiting in order",
+    "jobs woken",
     "lost answers",
     "orderly stops",
     "refused commits",
@@ -26,6 +29,8 @@ const EXPECTED: [&str; 24] = [
     "requests paced",
     "stages drained",
     "steps back of the clock",
+    "steps forward of the clock",
+    "submissions merged",
     "suspects run alone",
     "turns that were void",
 ];
@@ -46,8 +51,8 @@ impl Totals {
         more.0.iter().for_each(|(what, count)| *self.0.entry(what).or_default() += count);
     }
 
-    pub fn assert_everything_happened(&self) {
-        for what in EXPECTED {
+    pub fn assert_happened(&self, expected: &[&str]) {
+        for what in expected {
             assert!(self.count(what) >= 10, "too few {what}");
         }
     }

@@ -56,6 +56,8 @@ pub struct Mix {
     pub owners: u8,
     /// Whether it has caps, limits, slices and lines.
     pub has_rules: bool,
+    /// Of ten jobs, those that are delayed or debounced.
+    pub timed: u8,
 }
 
 impl World {
@@ -71,6 +73,7 @@ impl World {
             slowest_ms: [10, 100, 1500][random.usize(..3)],
             owners: [0, 2, 5, 30][random.usize(..4)],
             has_rules: random.u8(..4) > 0,
+            timed: [0, 3, 8][random.usize(..3)],
         };
         Self {
             rules: random_rules(&mut random, mix.has_rules),

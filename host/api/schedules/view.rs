@@ -43,11 +43,12 @@ pub struct ScheduleSettings {
 }
 
 impl ScheduleSettings {
-    pub(super) fn parse(object: &str) -> serde_json::Result<Self> {
+    pub(super) fn parse(object: &str) -> anyhow::Result<Self> {
         let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(object)?;
         // So that a schedule which was read can be put back.
         fields.retain(|name, _| !SHOWN_ONLY.contains(&name.as_str()));
-        serde_json::from_str(&serde_json::to_string(&fields)?)
+        let text = serde_json::to_string(&fields)?;
+        Ok(serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))?)
     }
 
     pub fn cadence(&self) -> Cadence {

@@ -9,6 +9,14 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 const LONGEST_CRON: usize = 255;
 const SHORTHANDS: [&str; 7] =
     ["@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"];
+/// Each with its values, and the longest step that has a meaning.
+const FIELDS: [(&str, &str, u32); 5] = [
+    ("minute", "0-59", 60),
+    ("hour", "0-23", 24),
+    ("day of month", "1-31", 31),
+    ("month", "1-12 or jan-dec", 12),
+    ("day of week", "0-7 or mon-sun", 7),
+];
 /// The parser knows only the first three letters of each.
 const NAMES: &str = "monday tuesday wednesday thursday friday saturday sunday january february \
     march april june july august september october november december";
@@ -40,21 +48,49 @@ pub fn parse_cron(text: &str) -> Result<Cron, String> {
             return Err(format!("the shorthands are {}", SHORTHANDS.join(", ")));
         }
         _ => {
-            let hint = if fields.len() > 5 { "; for seconds, use `every`" } else { "" };
+            let hint = if fields.len() == 6 { "; for seconds, use `every`" } else { "" };
             return Err(format!(
-                "expected five fields (minute, hour, day of month, month, day of week), and found {}{hint}",
+                "expected five fields (minute, hour, day of month, month, day of week) with spaces \
+                 only between them, and found {}{hint}",
                 fields.len()
             ));
         }
     }
+    let cron = read(&fields).ok_or_else(|| unreadable(&fields))?;
+    for (given, (name, _, longest)) in fields.iter().zip(FIELDS) {
+        let mut steps =
+            given.split(',').filter_map(|part| part.split_once('/')?.1.parse::<u32>().ok());
+        if steps.any(|step| step > longest) {
+            return Err(format!(
+                "the {name} {given:?} has a step that never comes round; use `every`"
+            ));
+        }
+    }
+    match cron.find_next_occurrence(&date(2000, 1, 1).at(0, 0, 0, 0), true) {
+        Ok(_) => Ok(cron),
+        Err(_) => Err(format!("{:?} names a date that never comes", fields.join(" "))),
+    }
+}
+
+/// The library's own message names no field.
+fn unreadable(fields: &[&str]) -> String {
+    let is_at_fault = |place: &usize| {
+        let mut alone = ["*"; 5];
+        alone[*place] = fields[*place];
+        read(&alone).is_none()
+    };
+    let place = (0..fields.len()).find(is_at_fault).unwrap_or(0);
+    let (given, (name, values, _)) = (fields[place], FIELDS[place]);
+    format!(
+        "cannot read the {name} {given:?}: expected {values}, alone or in lists, rising ranges and steps"
+    )
+}
+
+fn read(fields: &[&str]) -> Option<Cron> {
     let text = NAMES.split(' ').fold(fields.join(" "), |text, name| text.replace(name, &name[..3]));
     let parser =
         CronParser::builder().sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard);
-    let cron = parser.build().parse(&text).map_err(|why| format!("cannot read {text:?}: {why}"))?;
-    match cron.find_next_occurrence(&date(2000, 1, 1).at(0, 0, 0, 0), true) {
-        Ok(_) => Ok(cron),
-        Err(_) => Err(format!("{text:?} names a date that never comes")),
-    }
+    parser.build().parse(&text).ok()
 }
 
 impl Timetable {

@@ -77,9 +77,12 @@ fn a_mistake_is_named() {
         ("@reboot", "the shorthands are"),
         ("0 0 30 2 *", "never comes"),
         ("0 0 31 4,6 *", "never comes"),
-        ("60 * * * *", "cannot read"),
+        ("60 * * * *", "cannot read the minute"),
+        ("0 22-2 * * *", "cannot read the hour"),
+        ("0 9 * mon *", "cannot read the month"),
+        ("*/90 * * * *", "use `every`"),
         ("*/0 * * * *", "cannot read"),
-        ("0 0 * * funday", "cannot read"),
+        ("0 0 * * funday", "cannot read the day of week"),
         ("0 0 * * ß", "cannot read"),
     ];
     for (cron, words) in mistakes {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{CardRow, IdRange, Map, Query};
+use crate::engine::compared::MAX_VALUE_SIZE;
 
 /// A pile that is read again is read four times as far, but by no more than this.
 const LARGEST_STEP: u32 = 1024;
@@ -125,7 +126,9 @@ impl<T: Card> Deck<T> {
     pub fn want_range(&mut self, prefix: &str, after: Option<&str>, most: u32) {
         let prefix = [T::KIND, prefix].join("/");
         let first = after.map_or_else(|| prefix.clone(), |after| format!("{prefix}{after}\u{1}"));
-        self.wanted_ranges.push(IdRange { first, last: format!("{prefix}{}", char::MAX), most });
+        let last =
+            prefix + &char::MAX.to_string().repeat(MAX_VALUE_SIZE.div_ceil(char::MAX.len_utf8()));
+        self.wanted_ranges.push(IdRange { first, last, most });
     }
 
     /// Of all that it has asked for or come upon.

@@ -94,6 +94,10 @@ impl<'a> Scheduler<'a, '_> {
                 }
                 self.read_ahead(source, fills, &mut reads).await?;
             }
+            // The rows that were known may all have been taken.
+            if fills.iter().any(|fill| !fill.want.long_calls.is_empty()) {
+                self.read_ahead(source, fills, &mut reads).await?;
+            }
             fills.iter().for_each(|fill| self.find_rivals(fill));
         }
         for fill in fills.iter() {

@@ -100,7 +100,7 @@ impl Fate {
             Self::Submitted | Self::Merged => return None,
             Self::Missed => "missed: no host was running",
             Self::Overlap => "overlap: its last job was unfinished",
-            Self::Duplicate => "another job held its unique_by value or its key",
+            Self::Duplicate => "another job held its unique_by value",
             Self::Full => "max_unfinished_jobs was reached",
             Self::OwnerFull => "its owner had reached max_unfinished_per_owner",
             Self::Unusable => "its pipeline is gone, or refuses its request",
@@ -202,7 +202,7 @@ pub struct Watch {
     /// When one was last made, and since when that has gone on without a gap.
     pub at: i64,
     pub since: i64,
-    /// When the host had started that ended the gap.
+    /// When the oldest host had started, of those that have made them.
     pub started: i64,
 }
 

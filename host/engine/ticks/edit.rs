@@ -34,6 +34,9 @@ pub fn set(ledger: &mut Ledger<'_>, board: &mut Board, name: &Arc<str>, draft: &
     };
     if !keeps_ticks {
         restart(&mut schedule, timetable, ledger.wall);
+    } else if before.due_at() > Some(ledger.wall) && schedule.due_at() <= Some(ledger.wall) {
+        // A shorter spread has made it overdue, which is not to have missed it.
+        schedule.owed_until = schedule.next.unwrap_or(0);
     }
     ledger.events.ticks_changed |= schedule.due_at() != before.due_at();
     board.schedules.change(&named(name), |card| *card = schedule);

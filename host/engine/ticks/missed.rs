@@ -17,8 +17,9 @@ const LONGEST_LAG: i64 = 600_000;
 impl Watch {
     pub(super) fn note_tick(&mut self, wall: i64, uptime: Duration) {
         if wall.abs_diff(self.at) > GAP as u64 {
-            (self.since, self.started) = (wall, wall - millis(uptime));
+            (self.since, self.started) = (wall, wall);
         }
+        self.started = self.started.min(wall - millis(uptime));
         (self.at, self.since) = (wall, self.since.clamp(wall - LONGEST_LAG, wall));
     }
 }

@@ -73,11 +73,12 @@ pub fn run<'a>(
         return Answer::Edited(Edited::NotFound);
     }
     match submit(ledger, board, gate, (name, &mut schedule), wall, job) {
-        Ok((record, submitted)) => {
+        Ok((record, submitted @ (Submitted::Accepted(_) | Submitted::Merged(_)))) => {
             schedule.record(TickRecord { by_hand: true, ..record });
             board.schedules.change(&named(name), |card| *card = schedule);
             Answer::Submitted(submitted)
         }
+        Ok((_, submitted)) => Answer::Submitted(submitted),
         Err(again) => again,
     }
 }
@@ -93,7 +94,9 @@ fn submit<'a>(
 ) -> Result<(TickRecord, Submitted), Answer> {
     let answer = gate.submit(ledger, board, job, Some(Tick { schedule: name.clone(), at }));
     let Answer::Submitted(submitted) = answer else { return Err(answer) };
-    edit::hand_to(board, name, schedule, job.owner());
+    if let Submitted::Accepted(_) | Submitted::Merged(_) = submitted {
+        edit::hand_to(board, name, schedule, job.owner());
+    }
     let (fate, job) = match submitted {
         Submitted::Accepted(id) => {
             schedule.job = Some((gate.last_seq, true));

@@ -155,7 +155,7 @@ fn start<'a>(
         (None, None, None) => Ok(Start::Now),
         (None, None, Some(Debounce { by, quiet, max })) => {
             let value = request::needed(request(), by, "the `by` of this pipeline's debounce")?;
-            Ok(Start::Debounced { value, quiet: *quiet, max: *max })
+            Ok(Start::Debounced { value: format!("{by}\0{value}"), quiet: *quiet, max: *max })
         }
         (.., Some(_)) => refuse("delay and run_at have no meaning with this pipeline's debounce"),
         (Some(_), Some(_), _) => refuse("send delay or run_at, not both"),
@@ -166,8 +166,8 @@ fn start<'a>(
         {
             refuse("run_at may be a year ahead at most")
         }
-        (_, Some(at), _) => {
-            Ok(Start::At(at.as_millisecond() + i64::from(at.subsec_nanosecond() % 1_000_000 > 0)))
-        }
+        (_, Some(at), _) => Ok(Start::At(
+            at.as_millisecond().max(0) + i64::from(at.subsec_nanosecond() % 1_000_000 > 0),
+        )),
     }
 }

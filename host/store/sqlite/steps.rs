@@ -7,7 +7,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 
 use super::{commit, list, schema, views};
-use crate::engine::{Batch, Command, NewJob, OwnerChange, Rules, State, Want};
+use crate::engine::{Batch, Command, NewJob, OwnerChange, Rules, Start, State, Want};
 use crate::store::Filter;
 
 /// The first half of the jobs have succeeded, and the rest are queued, half of them for later.
@@ -90,11 +90,13 @@ const RULES: &str = "
 /// A backlog's stage, and the owner, key and `order_by` value of its nth job.
 type Backlog = (&'static str, fn(u32) -> (String, u32, Option<String>));
 
-const BACKLOGS: [(&str, Backlog); 7] = [
+const BACKLOGS: [(&str, Backlog); 9] = [
     ("one owner", ("free", |_| ("alice".into(), 0, None))),
     ("many owners", ("free", |n| (n.to_string(), 0, None))),
     ("a paused owner", ("free", |_| ("paused".into(), 0, None))),
     ("one line", ("free", |_| ("alice".into(), 0, Some("doc".into())))),
+    ("many owners' delayed jobs", ("free", |n| (format!("later{n}"), 0, None))),
+    ("delayed jobs in many lines", ("free", |n| ("later".into(), 0, Some(n.to_string())))),
     ("a capped owner", ("capped", |_| ("alice".into(), 0, None))),
     ("many keys", ("keyed", |n| ("alice".into(), n, None))),
     ("many owners at one spent key", ("keyed", |n| (n.to_string(), 0, None))),
@@ -108,9 +110,14 @@ fn cost_beside((stage, nth): Backlog, jobs: u32) -> u64 {
         let request = format!(r#"{{"key":{key}}}"#);
         let tree = crate::json::Tree::parse(&request);
         let limit_key = rules.key_for(stage, || tree.as_ref(), &request);
+        let delay = Duration::from_secs(if owner.starts_with("later") { 3600 } else { 0 });
         let (stage, request, owner) = (stage.into(), request.as_str().into(), Some(owner));
         let job = NewJob { stage, request, owner, order_value, limit_key, ..NewJob::default() };
-        Command::Submit(Arc::new(NewJob { max_unfinished: u64::MAX, ..job }))
+        Command::Submit(Arc::new(NewJob {
+            max_unfinished: u64::MAX,
+            start: Start::After(delay),
+            ..job
+        }))
     };
     let run = |db: &Connection, commands, slots| {
         let want = Want {

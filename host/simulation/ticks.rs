@@ -1,0 +1,319 @@
+//! Schedules under three hosts that race for each tick, with downtime, freezes and steps of the clock.
+//! The model lists every tick, and knows for a fact whether any host was running.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::cards::Reader;
+use super::memory::Memory;
+use super::totals::Totals;
+use crate::config::{Cadence, Missed, Overlap, Timetable};
+use crate::engine::ticks::read::{self, Due};
+use crate::engine::ticks::{Draft, Offer, Remover, ScheduleChange};
+use crate::engine::*;
+
+const ROUNDS: u32 = 250;
+/// Five minutes before the clocks in Berlin go forward.
+const BEGINNING: &str = "2027-03-28T00:55:00Z";
+const EXPECTED: [&str; 9] = [
+    "downtimes",
+    "edits",
+    "freezes and steps forward",
+    "missed ticks that made jobs",
+    "races lost",
+    "runs of over 100 missed ticks",
+    "steps back",
+    "ticks that made jobs",
+    "ticks that overlapped",
+];
+
+/// The model of one schedule.
+struct Plan {
+    draft: Draft,
+    timetable: Timetable,
+    offset: i64,
+    next: i64,
+    last: i64,
+    owed: VecDeque<i64>,
+    is_busy: bool,
+}
+
+struct World {
+    random: Rng,
+    memory: Memory,
+    /// On the steady clock, with the time at which the hosts started.
+    now: i64,
+    started: i64,
+    /// The latest that the wall clock has shown.
+    latest: i64,
+    plans: BTreeMap<Arc<str>, Plan>,
+    /// What each host has read as due and not yet committed: a name, its `content` and its request.
+    offers: [Vec<(Arc<str>, String, Arc<str>)>; 3],
+    last_jobs: BTreeMap<Arc<str>, JobId>,
+    totals: Totals,
+}
+
+impl Plan {
+    fn restart(&mut self, wall: i64) {
+        (self.next, self.owed) =
+            (self.timetable.after(wall.max(self.last)).unwrap(), VecDeque::new());
+    }
+
+    fn take_due(&mut self, wall: i64) -> Vec<i64> {
+        let due =
+            self.timetable.from(Some(self.next)).take_while(|tick| tick + self.offset <= wall);
+        let due = Vec::from_iter(due);
+        if let Some(&last) = due.last() {
+            (self.last, self.next) = (last, self.timetable.after(last).unwrap());
+        }
+        due
+    }
+
+    /// The ticks that make jobs now. After an outage, `excused_from` says how old a lone one may be.
+    fn advance(&mut self, wall: i64, excused_from: Option<i64>, totals: &mut Totals) -> Vec<i64> {
+        let Cadence { missed, overlap, .. } = self.draft.cadence;
+        let (mut made, is_exclusive) = (Vec::new(), overlap == Overlap::Skip);
+        if self.draft.paused == Some(true) {
+            return made;
+        }
+        let mut due = if self.owed.is_empty() { self.take_due(wall) } else { Vec::new() };
+        if excused_from.is_some_and(|from| !matches!(due[..], [lone] if lone + self.offset >= from))
+        {
+            (due.len() > 100).then(|| totals.note("runs of over 100 missed ticks"));
+            let kept = match missed {
+                Missed::Skip => 0,
+                Missed::Latest => 1,
+                Missed::All => 100,
+            };
+            due.drain(..due.len().saturating_sub(kept));
+            due.iter().for_each(|_| totals.note("missed ticks that made jobs"));
+            if missed == Missed::All && is_exclusive {
+                self.owed.extend(std::mem::take(&mut due));
+            }
+        }
+        if !self.is_busy
+            && let Some(tick) = self.owed.pop_front()
+        {
+            (self.last, self.is_busy) = (tick, true);
+            made.push(tick);
+            due = if self.owed.is_empty() { self.take_due(wall) } else { Vec::new() };
+        }
+        for tick in due {
+            let overlaps = is_exclusive && std::mem::replace(&mut self.is_busy, true);
+            totals.note(if overlaps { "ticks that overlapped" } else { "ticks that made jobs" });
+            made.extend((!overlaps).then_some(tick));
+        }
+        made
+    }
+}
+
+impl World {
+    fn commit(&mut self, commands: Vec<Command>) -> Vec<Answer> {
+        self.memory
+            .commit(&Batch { commands, not_before: self.now, ..Batch::default() }, None)
+            .answers
+    }
+
+    fn change(&mut self, name: &Arc<str>, change: ScheduleChange) {
+        self.commit(vec![Command::Schedule(name.clone(), change)]);
+    }
+
+    fn pass(&mut self, millis: i64) {
+        (self.now, self.memory.wall) = (self.now + millis, self.memory.wall + millis);
+    }
+
+    /// It gives the time from which a lone tick is not missed, if no host could make ticks meanwhile.
+    fn pass_time(&mut self) -> Option<i64> {
+        let behind = self.latest - self.memory.wall;
+        let outage = behind
+            + 3000
+            + [3000, 90_000, 400_000].map(|most| self.random.i64(0..most))[self.random.usize(..3)];
+        let luck = self.random.u8(..40);
+        match luck {
+            0 | 1 => {
+                self.totals.note("downtimes");
+                self.pass(outage);
+                (self.started, self.offers) = (self.now, Default::default());
+            }
+            2 => self.pass(outage),
+            3 => self.memory.wall += outage,
+            4 => {
+                self.totals.note("steps back");
+                self.memory.wall -= self.random.i64(1..8000);
+            }
+            _ => {
+                let step = self.random.i64(1..900);
+                self.pass(step);
+            }
+        }
+        matches!(luck, 2 | 3).then(|| self.totals.note("freezes and steps forward"));
+        self.latest = self.latest.max(self.memory.wall);
+        (luck < 4).then(|| self.memory.wall - (self.now - self.started).min(60_000))
+    }
+
+    async fn read(&mut self, host: usize) -> bool {
+        let (most, mut source) = (self.random.u32(1..4), Reader::new(&self.memory, self.now, None));
+        let Due::Now(names, _) = read::due(&mut source, most).await.unwrap() else { return false };
+        let found = read::these(&mut source, &names).await.unwrap().into_iter();
+        self.offers[host].extend(found.map(|it| (it.name, it.schedule.content, it.request)));
+        true
+    }
+
+    fn offer(&mut self, host: usize) {
+        let uptime = duration(self.now - self.started);
+        let commands =
+            std::mem::take(&mut self.offers[host]).into_iter().map(|(name, content, request)| {
+                let job = NewJob { request, max_unfinished: u64::MAX, ..NewJob::default() };
+                Command::Schedule(
+                    name,
+                    ScheduleChange::Tick(Arc::new(Offer { content, job: Ok(job), uptime })),
+                )
+            });
+        for answer in self.commit(commands.collect()) {
+            (answer == Answer::Ticked(None)).then(|| self.totals.note("races lost"));
+        }
+    }
+
+    /// The hosts race until nothing is due. One may be left with what it has read, for a later round.
+    async fn make_ticks(&mut self, excused_from: Option<i64>) {
+        let known = self.memory.jobs.last_key_value().map_or(0, |(seq, _)| *seq);
+        loop {
+            let host = self.random.usize(..3);
+            if self.random.bool() {
+                self.offer(host);
+            } else if !self.read(host).await {
+                break;
+            }
+        }
+        let mut made = BTreeMap::<_, Vec<_>>::new();
+        for (row, job) in self.memory.jobs.range(known + 1..).map(|(_, job)| job) {
+            let Tick { schedule, at } = row.tick.clone().unwrap();
+            assert_eq!(
+                job.request, self.plans[&schedule].draft.request,
+                "a tick has an old request"
+            );
+            self.last_jobs.insert(schedule.clone(), row.id);
+            made.entry(schedule).or_default().push(at);
+        }
+        for (name, plan) in &mut self.plans {
+            let expected = plan.advance(self.memory.wall, excused_from, &mut self.totals);
+            let cards = || self.memory.cards.values().filter(|it| !it.id.starts_with("template"));
+            let (found, wall) = (made.remove(name).unwrap_or_default(), self.memory.wall);
+            assert_eq!(
+                found,
+                expected,
+                "{name} at {wall}, {excused_from:?}: {:#?}",
+                Vec::from_iter(cards())
+            );
+        }
+    }
+
+    /// The schedules' last jobs end only now and then.
+    fn end_jobs(&mut self) {
+        for (name, plan) in self.plans.iter_mut().filter(|_| self.random.u8(..3) == 0) {
+            plan.is_busy = false;
+            self.last_jobs.remove(name);
+        }
+        let ids = self.memory.jobs.values().map(|(row, _)| row.id);
+        let ended = ids.filter(|id| !self.last_jobs.values().any(|last| last == id));
+        self.commit(ended.map(Command::Delete).collect());
+    }
+
+    fn draw_cadence(&mut self) -> Cadence {
+        let (random, text) = (&mut self.random, |text: &str| Some(text.to_owned()));
+        let when = match random.u8(..4) {
+            0 => {
+                let cron = text(["* * * * *", "*/2 1-3 * * *", "5,10 2 * * *"][random.usize(..3)]);
+                Cadence { cron, timezone: text("Europe/Berlin"), ..Cadence::default() }
+            }
+            _ => Cadence {
+                every: Some(format!("{}ms", random.u32(1000..5000))),
+                ..Cadence::default()
+            },
+        };
+        Cadence {
+            missed: [Missed::Latest, Missed::Skip, Missed::All][random.usize(..3)],
+            overlap: if random.bool() { Overlap::Skip } else { Overlap::Allow },
+            spread: text(["0s", "900ms", "20s"][random.usize(..3)]),
+            ..when
+        }
+    }
+
+    async fn edit(&mut self) {
+        let name = Arc::<str>::from(format!("s/{}", self.random.u8(..4)));
+        let (wall, luck, cadence) = (self.memory.wall, self.random.u8(..8), self.draw_cadence());
+        let (timetable, spread) = cadence.timetable().unwrap();
+        self.totals.note("edits");
+        let mut plan = match self.plans.remove(&name) {
+            Some(_) if luck == 0 => {
+                return self.change(&name, ScheduleChange::Remove(Remover::Api));
+            }
+            Some(plan) => plan,
+            None => {
+                let (draft, timetable) = (Draft::default(), Timetable::Every(1));
+                Plan {
+                    draft,
+                    timetable,
+                    offset: 0,
+                    next: 0,
+                    last: 0,
+                    owed: VecDeque::new(),
+                    is_busy: false,
+                }
+            }
+        };
+        let was_paused = plan.draft.paused == Some(true);
+        plan.draft.paused = Some(luck == 1);
+        if luck < 3 && plan.next > 0 {
+            self.change(&name, ScheduleChange::Pause(luck == 1));
+        } else {
+            let is_changed = (luck == 3 || plan.next == 0) && timetable != plan.timetable;
+            let owner = format!("o{}", self.random.u8(..2)).into();
+            plan.draft =
+                Draft { request: format!("{{\"n\":{}}}", luck % 2).into(), owner, ..plan.draft };
+            if is_changed {
+                plan.is_busy = self.last_jobs.contains_key(&name) && plan.next > 0;
+                (plan.draft.cadence, plan.timetable) = (cadence, timetable);
+                plan.restart(wall);
+            }
+            self.change(&name, ScheduleChange::Set(Arc::new(plan.draft.clone())));
+            let mut source = Reader::new(&self.memory, self.now, None);
+            plan.offset = read::these(&mut source, std::slice::from_ref(&name)).await.unwrap()[0]
+                .schedule
+                .offset;
+            assert!(!is_changed || (0..=millis(spread)).contains(&plan.offset));
+        }
+        was_paused.then(|| plan.restart(wall));
+        self.plans.insert(name, plan);
+    }
+}
+
+#[tokio::test]
+async fn each_tick_makes_the_job_that_the_model_expects() {
+    let (mut totals, seeds) = (Totals::default(), super::seeds(12));
+    for seed in seeds.clone() {
+        println!("SIMULATION_SEED={seed}");
+        let (memory, now, started, plans, offers, last_jobs) = Default::default();
+        let (random, latest) =
+            (Rng::with_seed(seed), BEGINNING.parse::<jiff::Timestamp>().unwrap().as_millisecond());
+        let mut world =
+            World { random, memory, now, started, latest, plans, offers, last_jobs, totals };
+        world.memory.wall = latest;
+        for _ in 0..ROUNDS {
+            let excused_from = world.pass_time();
+            world.make_ticks(excused_from).await;
+            if world.random.u8(..6) == 0 {
+                world.edit().await;
+            }
+            world.end_jobs();
+            world.make_ticks(None).await;
+        }
+        totals = world.totals;
+    }
+    println!("{totals}");
+    if seeds.count() >= 12 {
+        totals.assert_happened(&EXPECTED);
+    }
+}
