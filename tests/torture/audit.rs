@@ -18,6 +18,8 @@ const SHOWN_FAULTS: usize = 10;
 #[derive(Debug, Default)]
 pub struct Totals {
     pub jobs: u64,
+    /// Those that were delayed, debounced or made by the schedule. No other total counts them.
+    pub timed_jobs: u64,
     pub refused_posts: u64,
     pub unanswered_posts: u64,
     pub items: u64,
@@ -53,13 +55,14 @@ struct Case<'a> {
 }
 
 impl<'a> Audit<'a> {
-    pub fn new(seed: u64, hosts: &'a [&'a Host], leases: bool) -> Self {
-        Self { seed, hosts, leases, rules: Rules::default(), totals: Totals::default() }
+    pub fn new(seed: u64, hosts: &'a [&'a Host], leases: bool, timed_jobs: u64) -> Self {
+        let totals = Totals { timed_jobs, ..Totals::default() };
+        Self { seed, hosts, leases, rules: Rules::default(), totals }
     }
 
     pub async fn run(mut self, ledger: &[Entry], mut calls: BTreeMap<u64, Calls>) -> Totals {
         let (mut faults, mut ids) = (Vec::new(), vec![Vec::new(); ledger.len()]);
-        let mut page = "/api/v1/jobs?limit=200".to_owned();
+        let mut page = "/api/v1/jobs?pipeline=torture&limit=200".to_owned();
         loop {
             let reply = self.hosts[0].get(&page).await;
             assert_eq!(reply.status, 200, "{}", reply.text());
@@ -73,7 +76,7 @@ impl<'a> Audit<'a> {
                 }
             }
             let Some(cursor) = reply.json["next_cursor"].as_str() else { break };
-            page = format!("/api/v1/jobs?limit=200&cursor={cursor}");
+            page = format!("/api/v1/jobs?pipeline=torture&limit=200&cursor={cursor}");
         }
 
         for (number, (Entry { answer, .. }, ids)) in ledger.iter().zip(&ids).enumerate() {
@@ -102,7 +105,7 @@ impl<'a> Audit<'a> {
         let stats = &self.hosts[0].stats().await["jobs"];
         assert_eq!(
             count(&stats["succeeded"]) + count(&stats["failed"]),
-            self.totals.jobs,
+            self.totals.jobs + self.totals.timed_jobs,
             "the stats: {stats}"
         );
         self.totals

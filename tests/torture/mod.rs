@@ -9,6 +9,7 @@ mod receiver;
 mod rules;
 mod seat;
 mod single;
+mod timed;
 mod trial;
 mod witness;
 

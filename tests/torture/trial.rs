@@ -11,6 +11,7 @@ use super::audit::{Audit, Totals};
 use super::load::{Clients, Load};
 use super::receiver::Receiver;
 use super::seat::Seat;
+use super::timed::{self, Timed};
 use super::{plan, setting, witness};
 use crate::support::*;
 
@@ -24,6 +25,7 @@ pub struct Trial {
     seed: u64,
     receiver: Arc<Receiver>,
     load: Option<Load>,
+    timed: Option<Timed>,
     witness: JoinSet<()>,
     remote_store: bool,
     began: Instant,
@@ -41,6 +43,7 @@ impl Trial {
             seed,
             receiver,
             load: None,
+            timed: None,
             witness: JoinSet::new(),
             remote_store,
             began: Instant::now(),
@@ -51,12 +54,13 @@ impl Trial {
 
     /// The bound on unfinished jobs keeps a slow machine from piling up work without end.
     pub fn config(&self) -> String {
-        format!("max_unfinished_jobs = 40\n{}", plan::config(&self.receiver.url))
+        format!("max_unfinished_jobs = 40\n{}{}", plan::config(&self.receiver.url), timed::CONFIG)
     }
 
     pub fn start_load(&mut self, seats: &[Seat]) {
         let (hosts, receiver) = (seats.iter().map(Seat::url).collect(), self.receiver.url.clone());
         self.witness.spawn(witness::watch(self.receiver.clone(), Vec::clone(&hosts)));
+        self.timed = Some(Timed::start(self.seed, Vec::clone(&hosts)));
         self.load = Some(Load::start(Clients {
             seed: self.seed,
             hosts,
@@ -108,10 +112,13 @@ impl Trial {
         for host in &hosts {
             until("every host to be ready", async || host.get("/readyz").await.status == 200).await;
         }
+        let posted = self.timed.take().unwrap().finish(hosts[0]).await;
         let_jobs_end(hosts[0]).await;
+        let timed_jobs = posted.audit(hosts[0]).await;
 
         let calls = std::mem::take(&mut *self.receiver.calls.lock());
-        let totals = Audit::new(self.seed, &hosts, self.remote_store).run(&ledger, calls).await;
+        let totals =
+            Audit::new(self.seed, &hosts, self.remote_store, timed_jobs).run(&ledger, calls).await;
         if let Some(ended) = self.witness.try_join_next() {
             ended.expect("a hand-over was not one transaction");
         }
