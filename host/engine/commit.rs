@@ -110,8 +110,8 @@ pub async fn plan<'a>(
         owners::want_for(board, command);
         limits::want_for(board, &batch.rules, command);
         ticks::want_for(board, command);
+        debounce::want_for(board, command);
     }
-    debounce::want_for(board, &batch.commands);
     board.fetch(source).await?;
     batch.commands.iter().for_each(|command| ticks::want_more_for(board, command));
     gate.busy_lines = debounce::load(&mut ledger, board, source, &batch.commands).await?;

@@ -14,12 +14,11 @@ use super::ledger::Ledger;
 use super::{Command, First, JobId, JobRow, MergedKey, NewJob, Query, QueueRow, Source, Start};
 use super::{item_key, millis};
 
-fn lines(commands: &[Command]) -> impl Iterator<Item = Arc<str>> {
-    commands.iter().filter_map(|command| command.new_job()?.debounce_line())
-}
-
-pub(super) fn want_for(board: &mut Board, commands: &[Command]) {
-    lines(commands).for_each(|line| board.bursts.want(&named(&line)));
+pub(super) fn want_for(board: &mut Board, command: &Command) {
+    if let Some((job, line)) = command.new_job().and_then(|it| Some((it, it.debounce_line()?))) {
+        board.bursts.want(&named(&line));
+        board.owners.want(&named(&job.owner().into()));
+    }
 }
 
 /// Loads the jobs that these commands may merge into. It gives the lines of those that are locked.
@@ -29,7 +28,8 @@ pub(super) async fn load(
     source: &mut impl Source,
     commands: &[Command],
 ) -> Result<BTreeSet<Arc<str>>> {
-    let open = lines(commands).filter_map(|it| Some((board.bursts.read(&named(&it)).job?, it)));
+    let lines = commands.iter().filter_map(|command| command.new_job()?.debounce_line());
+    let open = lines.filter_map(|it| Some((board.bursts.read(&named(&it)).job?, it)));
     let (firsts, lines): (_, Vec<_>) = BTreeSet::from_iter(open).into_iter().unzip();
     let found = board.fetch_with(source, Query { firsts, ..Query::default() }).await?;
     let mut locked = BTreeSet::new();
@@ -46,23 +46,25 @@ pub(super) async fn load(
     Ok(locked)
 }
 
-/// None if there is no job to merge into.
+/// None if there is no job to merge into. One that goes with its owner's erasure is none.
 pub(super) fn merge<'a>(ledger: &mut Ledger<'a>, board: &Board, new: &'a NewJob) -> Option<JobId> {
     let Start::Debounced { quiet, .. } = &new.start else { return None };
     let Burst { job: seq, until } = board.bursts.read(&named(&new.debounce_line()?));
-    let (seq, key) = (seq?, item_key(seq?, 0));
+    let erased_up_to = board.owners.get(&named(&new.owner().into())).and_then(|it| it.erasing);
+    let seq = seq.filter(|seq| Some(*seq) > erased_up_to)?;
+    let key = item_key(seq, 0);
     let was_due_at = ledger.item(key).filter(|row| QueueRow::is_unbegun(row))?.due_at;
-    let before = ledger.job(seq)?.clone();
+    let (before, now) = (ledger.job(seq)?.clone(), ledger.now);
     let due_at = was_due_at.max(until.min(ledger.after(millis(*quiet))));
     // With another `order_by` value it joins the back of that line.
     let is_moved = before.line != new.line();
-    let due_at = if is_moved { due_at.max(ledger.now) } else { due_at };
+    let due_at = if is_moved { due_at.max(now) } else { due_at };
     let priority = std::cmp::min_by_key(before.priority, new.priority, |it| it.number());
 
     ledger.change_job(seq, |job| (job.priority, job.line) = (priority, new.line()));
     ledger.move_item(key, |row| {
         (row.priority, row.limit_key) = (priority, new.limit_key.clone());
-        (row.due_at, row.born_at) = (due_at, row.born_at.max(due_at));
+        (row.due_at, row.born_at) = (due_at, due_at.max(now));
     });
     ledger.merged.insert(seq, &new.request);
     keep_key(ledger, seq, new);

@@ -153,6 +153,7 @@ async fn advance(board: &mut Board, source: &mut impl Source, now: i64) -> Resul
             let pile = Place::waiting_in(&name.text);
             if let Some(next) = board.places.due(&pile, i64::MAX, 1).pop() {
                 let Place { job, stage, number, then, .. } = board.places.read(&next);
+                // A commit with a later reading of the clock may have joined behind it.
                 if number > last && number >> TIE_BITS > now {
                     board.lines.change(&name, |it| it.opens = Some((stage, number >> TIE_BITS)));
                     continue;

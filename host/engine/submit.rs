@@ -18,14 +18,12 @@ pub(super) struct Gate {
     /// The guards that another transaction has, and the `debounce` lines whose last job it has.
     pub busy_guards: BTreeSet<Guard>,
     pub busy_lines: BTreeSet<Arc<str>>,
-    /// Of the job that it made last.
-    pub last_seq: i64,
 }
 
 impl Gate {
     pub fn new(rivals: BTreeMap<Guard, Rival>, unfinished: u64, new: Vec<(i64, JobId)>) -> Self {
-        let (new_jobs, (busy_guards, busy_lines, last_seq)) = (new.into_iter(), Default::default());
-        Self { rivals, unfinished_before: unfinished, new_jobs, busy_guards, busy_lines, last_seq }
+        let (new_jobs, (busy_guards, busy_lines)) = (new.into_iter(), Default::default());
+        Self { rivals, unfinished_before: unfinished, new_jobs, busy_guards, busy_lines }
     }
 
     pub fn submit<'a>(
@@ -61,11 +59,15 @@ impl Gate {
             return Answer::Submitted(Submitted::OwnerFull);
         }
         let Some((seq, id)) = self.new_jobs.next() else { return Answer::Later };
-        self.last_seq = seq;
         ledger.add_job(seq, id, job, tick);
         debounce::open(ledger, board, seq, job);
         self.give(guards, id, job);
         Answer::Submitted(Submitted::Accepted(id))
+    }
+
+    /// That of the next job that it makes.
+    pub fn next_seq(&self) -> Option<i64> {
+        self.new_jobs.as_slice().first().map(|(seq, _)| *seq)
     }
 
     fn give(&mut self, guards: Vec<Guard>, id: JobId, job: &NewJob) {

@@ -14,10 +14,11 @@ use crate::store::Pipelines;
 
 /// Rows per transaction, few enough that no request notices.
 const BATCH: u32 = 200;
-/// The search passes over old jobs that are delayed or still have files. If those make it slow, it is
-/// followed by a rest this many times as long.
-const QUICK_SEARCH: Duration = Duration::from_millis(100);
-const REST: u32 = 200;
+/// The search passes over old jobs that are delayed or still have files. If those make it slow three
+/// times running, it is followed by a rest this many times as long.
+const QUICK_SEARCH: Duration = Duration::from_millis(3);
+const REST: u32 = 500;
+const FOUND_AT_ONCE: u32 = 2000;
 const LONGEST_REST: Duration = Duration::from_secs(600);
 const CATCH_UP_EVERY: Duration = Duration::from_secs(5);
 const SWEEP_EVERY: Duration = Duration::from_secs(24 * 3600);
@@ -28,18 +29,39 @@ pub async fn clean_up(host: &Host) {
 }
 
 async fn expire_for_ever(host: &Host) {
-    let mut reloads = host.setup.subscribe();
+    let (mut reloads, mut searches) = (host.setup.subscribe(), [Duration::ZERO; 3]);
+    let mut search_at = Instant::now();
     loop {
-        let searched_for = expire(host).await.unwrap_or_else(|error| {
+        let expire = async {
+            expire_files(host).await?;
+            if search_at <= Instant::now() {
+                searches = [searches[1], searches[2], expire_jobs(host).await?];
+                let usual = searches.into_iter().fold(Duration::MAX, Duration::min);
+                search_at =
+                    Instant::now() + LONGEST_REST.min(usual.saturating_sub(QUICK_SEARCH) * REST);
+            }
+            host.store.expire_plugins().await
+        };
+        if let Err(error) = expire.await {
             warn!("cannot remove what has expired: {error:#}");
-            Duration::ZERO
-        });
+        }
         let config = host.config();
         let ttls = config.pipelines.values().filter_map(|pipeline| pipeline.job_ttl);
         let pause = (ttls.fold(config.artifact_ttl, Duration::min) / 10)
             .clamp(Duration::from_millis(500), Duration::from_secs(60));
-        let rest = (searched_for.saturating_sub(QUICK_SEARCH) * REST).min(LONGEST_REST);
-        let _ = tokio::time::timeout(pause.max(rest), reloads.changed()).await;
+        let _ = tokio::time::timeout(pause, reloads.changed()).await;
+    }
+}
+
+async fn expire_files(host: &Host) -> Result<()> {
+    loop {
+        let items = host.store.expire_artifacts(BATCH).await?;
+        if items.is_empty() {
+            return Ok(());
+        }
+        for item in items {
+            host.tidy(item).await;
+        }
     }
 }
 
@@ -49,26 +71,27 @@ fn job_ttls(config: &Config) -> Vec<(Pipelines, Duration)> {
     own().map(|(name, ttl)| (Pipelines::Only(name), ttl)).chain([others]).collect()
 }
 
-/// It gives the time that it took to find no more jobs.
-async fn expire(host: &Host) -> Result<Duration> {
+/// It gives the time that it took to find no more.
+async fn expire_jobs(host: &Host) -> Result<Duration> {
     loop {
-        let items = host.store.expire_artifacts(BATCH).await?;
-        for item in &items {
-            host.tidy(*item).await;
-        }
         let (mut erased, mut searched_for) = (Vec::new(), Duration::ZERO);
         for (pipelines, ttl) in job_ttls(&host.config()) {
             let began = Instant::now();
-            let jobs = erasable_at_once(host.store.expired_jobs(pipelines, ttl, BATCH).await?);
+            let mut found = host.store.expired_jobs(pipelines, ttl, FOUND_AT_ONCE).await?;
             searched_for += began.elapsed();
-            let erase = |(job, items)| host.committer.control(Command::Expire(job, ttl), items);
-            erased.extend(join_all(jobs.into_iter().map(erase)).await);
+            loop {
+                let jobs = erasable_at_once(found.iter().take(BATCH as usize).copied().collect());
+                found.drain(..jobs.len());
+                let erase = |(job, items)| host.committer.control(Command::Expire(job, ttl), items);
+                erased.extend(join_all(jobs.into_iter().map(erase)).await);
+                while host.store.purge().await? {}
+                if found.is_empty() {
+                    break;
+                }
+            }
         }
-        while host.store.purge().await? {}
         // One job that cannot go keeps no others.
-        if items.is_empty() && !erased.iter().any(|answer| matches!(answer, Ok(Answer::Done(true))))
-        {
-            host.store.expire_plugins().await?;
+        if !erased.iter().any(|answer| matches!(answer, Ok(Answer::Done(true)))) {
             return erased.into_iter().try_for_each(|it| it.map(drop)).map(|()| searched_for);
         }
     }

@@ -12,6 +12,7 @@ use prometheus_client::registry::Registry;
 
 use super::census::WaitingCounts;
 use crate::engine::CallOutcome;
+use crate::engine::ticks::cards::TickOutcome;
 use crate::engine::waiting::Reason;
 use crate::store::{StageStats, Stats};
 
@@ -117,7 +118,13 @@ impl Metrics {
         }
     }
 
-    pub(super) fn count_tick(&self, outcome: &str) {
+    pub(super) fn count_tick(&self, outcome: TickOutcome) {
+        let outcome = match outcome {
+            TickOutcome::Submitted => "submitted",
+            TickOutcome::Merged => "merged",
+            TickOutcome::Skipped => "skipped",
+            TickOutcome::Refused => "refused",
+        };
         self.ticks.get_or_create(&vec![("outcome", outcome.into())]).inc();
     }
 

@@ -189,7 +189,8 @@ impl Model {
             let log = self.bounds.logs.entry(name).or_default();
             let first = log.scouts.iter().find(|it| it.is_sure && at < it.since + SCOUT_ALONE_FOR);
             assert!(first.is_none(), "an item that was to go first is joined by {claim:?}");
-            assert!(at >= log.held_until, "a hold is broken by {claim:?}");
+            // One that a commit has seen end is over, even if the clock then steps back.
+            assert!(at.max(self.latest * MILLI) >= log.held_until, "a hold is broken by {claim:?}");
             let is_sure =
                 std::mem::take(&mut log.needs_scout) && at < log.held_until + 50_000 * MILLI;
             log.scouts.extend((log.held_until > 0).then(|| Scout {
@@ -232,7 +233,7 @@ impl Model {
             limits(rules, &it.stage, &it.key).into_iter().filter(|(it, _)| !it.origins.is_empty())
         {
             let log = self.bounds.logs.entry(name).or_default();
-            assert!(at >= log.held_until, "a request breaks a hold");
+            assert!(at.max(self.latest * MILLI) >= log.held_until, "a request breaks a hold");
             if turn != booked {
                 assert!(
                     (0..=5000 * MILLI).contains(&(at - now * MILLI)),

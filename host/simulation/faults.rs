@@ -99,8 +99,10 @@ impl World {
             let command = match self.random.u8(..20) {
                 16.. => Command::Wake(job),
                 12.. if let Some(owner) = self.some_owner() => {
-                    let (weight, seq) =
-                        (self.random.bool().then(|| self.random.u32(1..4)), self.random.i64(0..3));
+                    let (weight, seq) = (
+                        self.random.bool().then(|| self.random.u32(1..4)),
+                        self.random.i64(0..3) << 40,
+                    );
                     let change = match self.random.u8(..12) {
                         0 => OwnerChange::Erase(seq),
                         1..4 => OwnerChange::Erased(seq),

@@ -18,6 +18,8 @@ pub struct Model {
     /// The stage of each item that succeeded or failed, even if it was later retried or erased.
     pub ends: Vec<(Arc<str>, State)>,
     pub bounds: Bounds,
+    /// The last job that was made for each `debounce` line.
+    pub newest: BTreeMap<Arc<str>, JobId>,
     pub commits: u64,
     /// The latest time that a commit has had.
     pub latest: i64,

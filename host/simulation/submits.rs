@@ -19,14 +19,15 @@ impl Model {
         lock: Option<Lock>,
         now: i64,
     ) -> Answer {
-        let line = new.debounce_line();
-        let is_open = |job: &Job| {
-            line.is_some() && job.given.debounce_line() == line && job.items[0].is_unbegun()
-        };
-        let open = self.jobs.iter().position(|job| is_open(job) && !job.state().has_ended());
+        let newest = new.debounce_line().and_then(|line| self.place(*self.newest.get(&line)?));
+        let is_open = |job: &Job| job.items[0].is_unbegun() && !job.state().has_ended();
+        let open = newest.filter(|place| is_open(&self.jobs[*place]));
         if open.is_some_and(|place| lock.is_some_and(|lock| lock.job == self.jobs[place].id)) {
             return Answer::Busy;
         }
+        // An erasure here takes all of an owner's jobs, or none.
+        let open =
+            open.filter(|_| self.bounds.erasing.get(new.owner()).is_none_or(|seq| *seq == 0));
         Answer::Submitted(match (self.rival(new), open) {
             (Some(answer), _) => answer,
             (None, Some(place)) => self.merge(place, new, now),
@@ -92,6 +93,7 @@ impl Model {
             is_debounced: longest > 0,
             ..Item::new(&new.stage, &new.request, after(now, wait))
         };
+        self.newest.extend(new.debounce_line().map(|line| (line, id)));
         self.jobs.push(Job {
             id,
             given: new.clone(),
@@ -118,7 +120,7 @@ impl Model {
         keys.extend(new.idempotency_key.clone().map(|key| (key, new.request.clone())));
         let item = &mut items[0];
         (item.input, item.key) = (new.request.clone(), new.limit_key.clone());
-        (item.due_at, item.born_at, item.delayed) = (due_at, item.born_at.max(due_at), true);
+        (item.due_at, item.born_at, item.delayed) = (due_at, due_at.max(now), true);
         Submitted::Merged(*id)
     }
 

@@ -71,8 +71,13 @@ impl Plan {
         due
     }
 
-    /// The ticks that make jobs now. After an outage, `excused_from` says how old a lone one may be.
-    fn advance(&mut self, wall: i64, excused_from: Option<i64>, totals: &mut Totals) -> Vec<i64> {
+    /// The ticks that make jobs now. `started` is the hosts' start. After an outage, `excused_from` says how old a lone one may be.
+    fn advance(
+        &mut self,
+        wall: i64,
+        (started, excused_from): (i64, Option<i64>),
+        totals: &mut Totals,
+    ) -> Vec<i64> {
         let Cadence { missed, overlap, .. } = self.draft.cadence;
         let (mut made, is_exclusive) = (Vec::new(), overlap == Overlap::Skip);
         if self.draft.paused == Some(true) {
@@ -98,6 +103,10 @@ impl Plan {
         {
             (self.last, self.is_busy) = (tick, true);
             made.push(tick);
+            if self.owed.is_empty() {
+                let again = self.take_due(started);
+                self.owed.extend(&again[again.len().saturating_sub(100)..]);
+            }
             due = if self.owed.is_empty() { self.take_due(wall) } else { Vec::new() };
         }
         for tick in due {
@@ -128,7 +137,7 @@ impl World {
     fn pass_time(&mut self) -> Option<i64> {
         let behind = self.latest - self.memory.wall;
         let outage = behind
-            + 3000
+            + 5001
             + [3000, 90_000, 400_000].map(|most| self.random.i64(0..most))[self.random.usize(..3)];
         let luck = self.random.u8(..40);
         match luck {
@@ -198,7 +207,11 @@ impl World {
             made.entry(schedule).or_default().push(at);
         }
         for (name, plan) in &mut self.plans {
-            let expected = plan.advance(self.memory.wall, excused_from, &mut self.totals);
+            let expected = plan.advance(
+                self.memory.wall,
+                (self.memory.wall - (self.now - self.started), excused_from),
+                &mut self.totals,
+            );
             let cards = || self.memory.cards.values().filter(|it| !it.id.starts_with("template"));
             let (found, wall) = (made.remove(name).unwrap_or_default(), self.memory.wall);
             assert_eq!(

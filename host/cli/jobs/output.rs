@@ -24,7 +24,14 @@ fn status(item: &Item) -> Option<String> {
         None => progress.done.to_string(),
     });
     match item.state {
-        State::Queued | State::Failed => item.blocked.clone().or(item.error.clone()).or(progress),
+        State::Queued | State::Failed => {
+            let start = item.due_at.map(|at| format!("not before {}", time(at)));
+            item.blocked
+                .clone()
+                .or(item.error.clone())
+                .or(progress)
+                .or(start.filter(|_| item.attempts.is_empty()))
+        }
         _ => progress,
     }
 }
@@ -103,8 +110,8 @@ fn waiting(Waiting { reason, name, until }: &Waiting) -> Option<String> {
 fn item(item: &Item) -> String {
     let status = status(item).map(|status| format!(": {status}")).unwrap_or_default();
     let mut lines = vec![printable(&format!("{} {}{status}", item.stage, word(item.state)))];
-    let next = if item.attempts.is_empty() { "starts" } else { "next try" };
-    lines.extend(item.due_at.map(|at| format!("  {next} at {}", time(at))));
+    let next_try = item.due_at.filter(|_| !item.attempts.is_empty());
+    lines.extend(next_try.map(|at| format!("  next try at {}", time(at))));
     lines.extend(item.waiting.as_ref().filter(|_| item.blocked.is_none()).and_then(waiting));
     let wear = [("crashes", item.crashes), ("interruptions", item.interruptions)];
     let wear = wear.iter().filter(|(_, count)| *count > 0);

@@ -20,13 +20,14 @@ pub fn set(ledger: &mut Ledger<'_>, board: &mut Board, name: &Arc<str>, draft: &
     }
     let (timetable, spread) = draft.cadence.timetable().ok().unzip();
     let had = before.cadence.timetable().ok().map(|(timetable, _)| timetable);
+    let stays_paused = before.paused && before.is_configured;
     let keeps_ticks = had == timetable && !before.paused;
     let mut schedule = Schedule {
         pipeline: draft.pipeline.clone(),
         cadence: draft.cadence.clone(),
         owner: draft.owner.clone(),
         content: content_of(&draft.pipeline, &draft.request),
-        paused: draft.paused.unwrap_or(before.paused),
+        paused: draft.paused.unwrap_or(stays_paused),
         is_configured: draft.configured.is_some(),
         set_at: ledger.now,
         offset: offset(name, spread.map_or(0, millis)),

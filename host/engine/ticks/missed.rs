@@ -7,8 +7,10 @@ use crate::config::{Missed, Timetable};
 use crate::engine::millis;
 
 const MOST_MISSED: usize = 100;
-/// While ticks are due, hosts that run make one far more often than this.
-const GAP: i64 = 2000;
+/// While ticks are due, hosts that run make one far more often than this. The shorter is for a host
+/// that has started since the last.
+const GAP: i64 = 5000;
+const GAP_AT_A_START: i64 = 1000;
 /// A lone tick that a stall or a step of the clock has made this late is not yet missed.
 const GRACE: i64 = 60_000;
 /// However busy the hosts are, they fall no further behind.
@@ -16,10 +18,12 @@ const LONGEST_LAG: i64 = 600_000;
 
 impl Watch {
     pub(super) fn note_tick(&mut self, wall: i64, uptime: Duration) {
-        if wall.abs_diff(self.at) > GAP as u64 {
+        let started = wall - millis(uptime);
+        let longest = if started > self.at { GAP_AT_A_START } else { GAP };
+        if wall.abs_diff(self.at) > longest as u64 {
             (self.since, self.started) = (wall, wall);
         }
-        self.started = self.started.min(wall - millis(uptime));
+        self.started = self.started.min(started);
         (self.at, self.since) = (wall, self.since.clamp(wall - LONGEST_LAG, wall));
     }
 }
@@ -29,9 +33,13 @@ pub fn sort_out(schedule: &mut Schedule, timetable: &Timetable, watch: &Watch) {
     let Some(first) = schedule.next.filter(|tick| *tick > schedule.owed_until) else { return };
     let (due_at, end) = (first + schedule.offset, watch.since - schedule.offset);
     let is_alone = timetable.after(first).is_none_or(|second| second > end);
-    if first > end || (is_alone && due_at >= watch.started.max(watch.since - GRACE)) {
-        return;
+    if first <= end && !(is_alone && due_at >= watch.started.max(watch.since - GRACE)) {
+        miss(schedule, timetable, first, end);
     }
+}
+
+/// For the ticks from `first` up to `end`.
+fn miss(schedule: &mut Schedule, timetable: &Timetable, first: i64, end: i64) {
     let kept = match schedule.cadence.missed {
         Missed::Skip => 0,
         Missed::Latest => 1,
@@ -43,11 +51,18 @@ pub fn sort_out(schedule: &mut Schedule, timetable: &Timetable, watch: &Watch) {
     schedule.owed_until = owed.last().copied().unwrap_or(0);
 }
 
-/// The ticks that came while the missed ones ran in turn have all overlapped those.
-pub fn end_catching_up(schedule: &mut Schedule, timetable: &Timetable, wall: i64) {
-    if let Some(first) = schedule.next.filter(|_| schedule.must_not_overlap()) {
-        let ticks = timetable.last(first, wall - schedule.offset, RECENT - 1);
-        pass_over(schedule, timetable, &ticks, Fate::Overlap);
+/// The ticks that came while the missed ones ran in turn have all overlapped those, unless the hosts
+/// were down once more.
+pub fn end_catching_up(schedule: &mut Schedule, timetable: &Timetable, watch: &Watch) {
+    match schedule.next.filter(|_| schedule.must_not_overlap()) {
+        Some(first) if first + schedule.offset <= watch.started => {
+            miss(schedule, timetable, first, watch.started - schedule.offset);
+        }
+        Some(first) => {
+            let ticks = timetable.last(first, watch.at - schedule.offset, RECENT - 1);
+            pass_over(schedule, timetable, &ticks, Fate::Overlap);
+        }
+        None => {}
     }
 }
 

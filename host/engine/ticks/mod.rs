@@ -39,7 +39,7 @@ pub struct Draft {
     pub request: Arc<str>,
     pub owner: Arc<str>,
     pub cadence: Cadence,
-    /// None leaves it as it is.
+    /// None for a config's, which stays as an operator has left it.
     pub paused: Option<bool>,
     /// The fingerprint of its section, if it comes from a config.
     pub configured: Option<String>,

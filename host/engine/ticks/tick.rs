@@ -33,32 +33,32 @@ pub fn tick<'a>(
         board.schedules.change(&named(name), |card| *card = Schedule { next: None, ..schedule });
         return Answer::Ticked(Some(Fate::Unusable));
     };
-    let mut watch = board.watches.read(&Name::default());
-    watch.note_tick(wall, offer.uptime);
-    let first = schedule.next;
+    let watch = board.watches.change(&Name::default(), |watch| {
+        watch.note_tick(wall, offer.uptime);
+        watch.clone()
+    });
     missed::sort_out(&mut schedule, &timetable, &watch);
-    board.watches.change(&Name::default(), |card| *card = watch);
+    board.schedules.change(&named(name), |card| card.clone_from(&schedule));
+    let Some(at) = schedule.next.filter(|_| is_due(&schedule)) else {
+        return Answer::Ticked((!schedule.awaits_its_job()).then_some(Fate::Missed));
+    };
 
-    let mut answer = Answer::Ticked((schedule.next != first).then_some(Fate::Missed));
-    if let Some(at) = schedule.next.filter(|_| is_due(&schedule)) {
-        let record = match &offer.job {
-            _ if schedule.must_not_overlap() => Ok(TickRecord::new(at, Fate::Overlap)),
-            Ok(job) => submit(ledger, board, gate, (name, &mut schedule), at, job).map(|it| it.0),
-            Err(why) => {
-                Ok(TickRecord { detail: Some(why.clone()), ..TickRecord::new(at, Fate::Unusable) })
-            }
-        };
-        answer = record.as_ref().map_or_else(|again| *again, |it| Answer::Ticked(Some(it.fate)));
-        if let Ok(record) = record {
-            schedule.record(record);
-            (schedule.last, schedule.next) = (at, timetable.after(at));
-            if at == schedule.owed_until && schedule.cadence.missed == Missed::All {
-                missed::end_catching_up(&mut schedule, &timetable, wall);
-            }
-        }
+    let record = match &offer.job {
+        _ if schedule.must_not_overlap() => TickRecord::new(at, Fate::Overlap),
+        Err(why) => TickRecord { detail: Some(why.clone()), ..TickRecord::new(at, Fate::Unusable) },
+        Ok(job) => match submit(ledger, board, gate, (name, &mut schedule), at, job) {
+            Answer::Submitted(submitted) => record_of(at, submitted),
+            again => return again,
+        },
+    };
+    let fate = record.fate;
+    schedule.record(record);
+    (schedule.last, schedule.next) = (at, timetable.after(at));
+    if at == schedule.owed_until && schedule.cadence.missed == Missed::All {
+        missed::end_catching_up(&mut schedule, &timetable, &watch);
     }
     board.schedules.change(&named(name), |card| *card = schedule);
-    answer
+    Answer::Ticked(Some(fate))
 }
 
 pub fn run<'a>(
@@ -72,18 +72,14 @@ pub fn run<'a>(
     if schedule == Schedule::default() || edit::is_being_erased(board, &schedule) {
         return Answer::Edited(Edited::NotFound);
     }
-    match submit(ledger, board, gate, (name, &mut schedule), wall, job) {
-        Ok((record, submitted @ (Submitted::Accepted(_) | Submitted::Merged(_)))) => {
-            schedule.record(TickRecord { by_hand: true, ..record });
-            board.schedules.change(&named(name), |card| *card = schedule);
-            Answer::Submitted(submitted)
-        }
-        Ok((_, submitted)) => Answer::Submitted(submitted),
-        Err(again) => again,
+    let answer = submit(ledger, board, gate, (name, &mut schedule), wall, job);
+    if let Answer::Submitted(taken @ (Submitted::Accepted(_) | Submitted::Merged(_))) = answer {
+        schedule.record(TickRecord { by_hand: true, ..record_of(wall, taken) });
+        board.schedules.change(&named(name), |card| *card = schedule);
     }
+    answer
 }
 
-/// The error is an answer that asks for another try.
 fn submit<'a>(
     ledger: &mut Ledger<'a>,
     board: &mut Board,
@@ -91,17 +87,21 @@ fn submit<'a>(
     (name, schedule): (&Arc<str>, &mut Schedule),
     at: i64,
     job: &'a NewJob,
-) -> Result<(TickRecord, Submitted), Answer> {
+) -> Answer {
+    let seq = gate.next_seq();
     let answer = gate.submit(ledger, board, job, Some(Tick { schedule: name.clone(), at }));
-    let Answer::Submitted(submitted) = answer else { return Err(answer) };
-    if let Submitted::Accepted(_) | Submitted::Merged(_) = submitted {
+    if let Answer::Submitted(Submitted::Accepted(_)) = answer {
+        schedule.job = seq.map(|seq| (seq, true));
+    }
+    if let Answer::Submitted(Submitted::Accepted(_) | Submitted::Merged(_)) = answer {
         edit::hand_to(board, name, schedule, job.owner());
     }
+    answer
+}
+
+fn record_of(at: i64, submitted: Submitted) -> TickRecord {
     let (fate, job) = match submitted {
-        Submitted::Accepted(id) => {
-            schedule.job = Some((gate.last_seq, true));
-            (Fate::Submitted, Some(id))
-        }
+        Submitted::Accepted(id) => (Fate::Submitted, Some(id)),
         Submitted::Merged(id) => (Fate::Merged, Some(id)),
         Submitted::Repeated(id, _) | Submitted::KeyReused(id) | Submitted::Conflict(id) => {
             (Fate::Duplicate, Some(id))
@@ -109,5 +109,5 @@ fn submit<'a>(
         Submitted::Full => (Fate::Full, None),
         Submitted::OwnerFull => (Fate::OwnerFull, None),
     };
-    Ok((TickRecord { job, ..TickRecord::new(at, fate) }, submitted))
+    TickRecord { job, ..TickRecord::new(at, fate) }
 }

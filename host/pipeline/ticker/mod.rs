@@ -121,7 +121,7 @@ impl Ticker<'_> {
     }
 
     fn note(&self, schedule: &str, fate: Fate) {
-        self.host.metrics.count_tick(&format!("{:?}", fate.outcome()).to_lowercase());
+        self.host.metrics.count_tick(fate.outcome());
         match fate.reason() {
             Some(why) if fate != Fate::Overlap => warn!(?schedule, "a tick made no job: {why}"),
             _ => debug!(?schedule, ?fate, "ticked"),

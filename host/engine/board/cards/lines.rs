@@ -20,7 +20,8 @@ pub struct Line {
     pub last: i64,
     #[serde(skip_serializing_if = "is_default")]
     pub timed: i64,
-    /// While it has no head: the stage of the next job, and when that joins.
+    /// While it has no head: the stage of the next job, and when that joins. It is cleared to have
+    /// the line looked at again.
     #[serde(skip_serializing_if = "is_default")]
     pub opens: Option<(Arc<str>, i64)>,
     /// Cancelled calls that may still be running.
