@@ -96,7 +96,7 @@ impl Settings {
             self;
         let body = input::read(&request).with_context(|| format!("cannot read {request}"))?;
         let text = object_text(&body).map_err(|why| anyhow::anyhow!("the request: {why}"))?;
-        let request = Some(RawValue::from_string(text.into())?);
+        let request = RawValue::from_string(text.into())?;
         Ok(ScheduleSettings {
             pipeline,
             request,

@@ -251,7 +251,7 @@ impl Model {
         for (limit, name) in limits(rules, &item.stage, &item.key) {
             let log = self.bounds.logs.get(&name);
             if self.is_full(rules, limit, &name)
-                || log.is_some_and(|it| it.held_until > now * MILLI)
+                || log.is_some_and(|it| it.held_until > self.latest.max(now) * MILLI)
             {
                 return Some(true);
             }

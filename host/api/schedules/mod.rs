@@ -125,7 +125,7 @@ pub(super) async fn set_schedule(
     let name = name_of(name)?;
     let given = ScheduleSettings::parse(object_text(&body)?)
         .map_err(|why| Problem::bad_request(format!("{:.400}", why.to_string())))?;
-    let (cadence, request) = (given.cadence(), given.request.as_ref().map_or("{}", |it| it.get()));
+    let (cadence, request) = (given.cadence(), given.request.get());
     cadence.timetable().map_err(|(field, why)| Problem::bad_request(format!("{field}: {why}")))?;
     if !request.starts_with('{') {
         return Err(Problem::bad_request("request: expected a JSON object"));

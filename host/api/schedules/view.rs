@@ -24,7 +24,8 @@ pub struct ScheduleSettings {
     pub pipeline: String,
     /// The body of each job, of up to 64 KiB. The default is `{}`.
     #[schema(schema_with = <AnyObject as utoipa::PartialSchema>::schema, required = false)]
-    pub request: Option<Box<RawValue>>,
+    #[serde(default = "no_fields")]
+    pub request: Box<RawValue>,
     /// Five fields, or a shorthand such as `@daily`. Give this or `every`.
     #[schema(example = "30 2 * * *")]
     pub cron: Option<String>,
@@ -40,6 +41,10 @@ pub struct ScheduleSettings {
     pub spread: Option<String>,
     #[serde(default)]
     pub paused: bool,
+}
+
+fn no_fields() -> Box<RawValue> {
+    RawValue::from_string("{}".into()).unwrap_or_default()
 }
 
 impl ScheduleSettings {
