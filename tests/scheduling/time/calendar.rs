@@ -16,6 +16,16 @@ fn set_clock(fleet: &Fleet, to: &str) {
     ));
 }
 
+/// Returns once the hosts have noticed.
+async fn step_back(fleet: &Fleet, to: &str) {
+    set_clock(fleet, to);
+    until("the step to show", async || {
+        let job = fleet.host().run("other?delay=0s", json!({})).await;
+        time(&job["run_at"]) < at(to) + HOUR / 4
+    })
+    .await;
+}
+
 async fn stay_down_until(fleet: &mut Fleet, to: &str) {
     fleet.stop().await;
     set_clock(fleet, to);
@@ -81,13 +91,27 @@ async fn hosts_follow_an_edit_and_steps_of_the_clock() {
     let recent = fleet.schedule("report").await["recent"].take();
     assert_eq!(each(&recent, "outcome"), json!(["submitted", "skipped", "skipped"]));
 
-    set_clock(&fleet, "2085-01-10T10:10Z");
+    step_back(&fleet, "2085-01-10T10:10Z").await;
     let next_after_a_pause = async || {
         fleet.switch("report", "pause").await;
         time(&fleet.switch("report", "resume").await["upcoming"][0])
     };
     assert_eq!(next_after_a_pause().await, at("2085-01-10T11:30Z"));
-    set_clock(&fleet, "2085-01-10T05:10Z");
+    step_back(&fleet, "2085-01-10T05:10Z").await;
     assert_eq!(time(&fleet.schedule("report").await["upcoming"][0]), at("2085-01-10T11:30Z"));
     assert_eq!(next_after_a_pause().await, at("2085-01-10T05:30Z"));
+}
+
+#[tokio::test]
+async fn a_second_absence_while_the_first_is_made_up_for_loses_no_tick() {
+    let mut fleet = Fleet::of_one(Store::Postgres, "").await;
+    stay_down_until(&mut fleet, "2085-01-10T00:30Z").await;
+    fleet.set_schedule("hourly", with(in_berlin("0 * * * *"), json!({"overlap": "skip"}))).await;
+    fleet.host().pause("work").await;
+    stay_down_until(&mut fleet, "2085-01-10T02:30Z").await;
+    assert_ticks(&fleet, "hourly", &["2085-01-10T01:00Z"]).await;
+    stay_down_until(&mut fleet, "2085-01-10T04:30Z").await;
+    fleet.host().resume("work").await;
+    let hours = [1, 2, 3, 4].map(|hour| format!("2085-01-10T0{hour}:00Z"));
+    assert_ticks(&fleet, "hourly", &hours.each_ref().map(String::as_str)).await;
 }

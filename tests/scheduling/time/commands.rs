@@ -20,6 +20,7 @@ async fn jobs_are_delayed_shown_and_woken() {
     assert_eq!(submit(&["work", r#"{"doc": 1, "more": true}"#]).await, debounced);
     assert_contains(jobs(&["show", &timed]).await.ok(), &run_at.to_string());
     assert_contains(jobs(&["show", &debounced]).await.ok(), "a pause in the submissions");
+    assert_contains(jobs(&["list"]).await.ok(), &format!("not before {run_at}"));
     jobs(&["submit", "other", "--delay", "soon"]).await.assert_failed(1, "delay");
     let both = ["submit", "other", "--delay", "1s", "--run-at", &in_the_east];
     jobs(&both).await.assert_failed(2, "--run-at");

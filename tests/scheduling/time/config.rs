@@ -38,13 +38,13 @@ async fn a_bad_debounce_or_schedule_is_refused_with_its_line() {
     }
     assert_refused(&site, "[schedules.x]\nevery = \"1h\"\npipeline = \"absent\"", "absent").await;
 
-    site.configure(&format!(
+    site.configure(
         r#"
-        pipelines.go = {{ start = "a", owner_by = "/user", owner_required = true }}
+        pipelines.go = { start = "a", owner_by = "/user", owner_required = true }
         stages.a.plugin = "scripted"
-        schedules.nameless = {{ pipeline = "go", every = "1h" }}
-        "#
-    ));
+        schedules.nameless = { pipeline = "go", every = "1h" }
+        "#,
+    );
     for cause in ["nameless", "/user"] {
         site.run(&["check"]).await.assert_failed(2, cause);
     }

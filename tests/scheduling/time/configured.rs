@@ -29,7 +29,7 @@ async fn is_gone(fleet: &Fleet) {
 
 async fn one_displaces_the_apis_and_stays_paused_until_it_is_removed(store: Store) {
     let mut fleet = Fleet::start(store, "").await;
-    fleet.set_schedule("beat", rarely(json!({"request": {"user": "bob"}}))).await;
+    fleet.set_schedule("beat", rarely(json!({"request": {"user": "bob"}, "paused": true}))).await;
     fleet.set_schedule("bystander", rarely(json!({}))).await;
     fleet.reload(&beat(1)).await;
     let request = json!({"version": 1, "a": {"env": "HOME"}, "b": {"file": "absent"}});

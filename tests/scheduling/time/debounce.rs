@@ -2,12 +2,14 @@
 
 use futures_util::future::join_all;
 
+use super::super::erasure::{erase, erased};
 use super::*;
 
 on_both_stores!(
     submissions_merge_and_keep_their_keys_through_a_kill,
     one_follower_waits_for_the_end_of_the_job_however_it_ends,
     order_and_limits_go_by_the_last_body,
+    nothing_merges_into_a_job_from_before_an_erasure_or_other_rules,
     a_job_starts_after_a_lull_or_at_max,
     submissions_that_race_the_claim_are_seen,
 );
@@ -137,6 +139,40 @@ async fn order_and_limits_go_by_the_last_body(store: Store) {
     fleet.open_gate("head");
     fleet.succeeded("joins").await;
     assert_eq!(fleet.witness.starts(), ["head", "leaves", "freed", "stood", "joins"]);
+    fleet.assert_store_is_sound().await;
+}
+
+async fn nothing_merges_into_a_job_from_before_an_erasure_or_other_rules(store: Store) {
+    let config = |by: &str, start: &str| {
+        format!(
+            r#"
+            pipelines.edit.start = "{start}"
+            pipelines.edit.owner_by = "/user"
+            pipelines.edit.debounce = {{ by = "{by}", quiet = "1h", max = "1h" }}
+            "#
+        )
+    };
+    let mut fleet = Fleet::of_one(store, &config("/doc", "work")).await;
+    let submit = async |fleet: &Fleet, doc: u32, page: u32| {
+        let request = json!({"user": "bob", "doc": doc, "page": page});
+        (fleet.host().submit("edit", request.clone()).await, request)
+    };
+    submit(&fleet, 7, 0).await;
+    erase(&fleet, "bob").await;
+    let after_the_erasure = submit(&fleet, 7, 1).await;
+    erased(&fleet, "bob").await;
+    fleet.reload(&config("/page", "work")).await;
+    let by_page = submit(&fleet, 99, 7).await;
+    fleet.reload(&config("/page", "other")).await;
+    let elsewhere = submit(&fleet, 100, 7).await;
+
+    fleet.host().post("/api/v1/jobs/wake?all=true", json!({})).await;
+    for ((id, request), stage) in
+        [(after_the_erasure, "work"), (by_page, "work"), (elsewhere, "other")]
+    {
+        let item = fleet.host().succeeded(&id).await["items"][0].take();
+        assert_eq!([&item["stage"], &item["emitted"][0]], [&json!(stage), &request]);
+    }
     fleet.assert_store_is_sound().await;
 }
 

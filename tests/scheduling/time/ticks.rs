@@ -7,6 +7,7 @@ on_both_stores!(
     it_is_refused_or_merged_as_a_post_would_be,
     overlap_says_whether_it_passes_an_unfinished_job,
     spread_puts_its_job_off_and_an_equal_put_does_not_lose_it,
+    a_shorter_spread_loses_none_that_waited_out_the_longer,
 );
 
 async fn each_makes_one_job_while_hosts_stop_start_and_freeze(store: Store) {
@@ -153,4 +154,17 @@ async fn spread_puts_its_job_off_and_an_equal_put_does_not_lose_it(store: Store)
     assert_eq!(tick_of(&made), tick);
     assert!(time(&made["created_at"]) + ROUNDING >= due_at, "{made:#}");
     assert!(made["request"]["version"] == 2 || !was_in_time, "{made:#}");
+}
+
+async fn a_shorter_spread_loses_none_that_waited_out_the_longer(store: Store) {
+    let fleet = Fleet::of_one(store, "").await;
+    let settings = |spread| each_second(json!({"spread": spread, "missed": "skip"}));
+    let first = time(&fleet.set_schedule("beat", settings("300d")).await["upcoming"][0]);
+    let waited = [first, first + SECOND, first + SECOND * 2];
+    sleep_until(waited[2] + SECOND / 10).await;
+    assert_eq!(fleet.ticks("beat").await, []);
+    fleet.set_schedule("beat", settings("0s")).await;
+    fleet.made_after("beat", waited[1]).await;
+    let (ticks, schedule) = (fleet.ticks("beat").await, fleet.schedule("beat").await);
+    assert!(ticks.starts_with(&waited), "{schedule:#}");
 }

@@ -2,7 +2,11 @@
 
 use super::*;
 
-on_both_stores!(it_ends_a_wait_for_a_time_and_no_other, in_bulk_it_keeps_to_its_filters);
+on_both_stores!(
+    it_ends_a_wait_for_a_time_and_no_other,
+    in_bulk_it_keeps_to_its_filters,
+    in_bulk_it_keeps_a_line_in_order
+);
 
 async fn it_ends_a_wait_for_a_time_and_no_other(store: Store) {
     let config = "stages.other.limits = [\"api\"]\nlimits.api.rate = \"1/1h\"";
@@ -89,4 +93,15 @@ async fn in_bulk_it_keeps_to_its_filters(store: Store) {
     assert_eq!(wake("all=true").await.json, counts(CROWD + 2, CROWD + 1, 1, 0));
     fleet.open_gate("running");
     fleet.all_succeed().await;
+}
+
+async fn in_bulk_it_keeps_a_line_in_order(store: Store) {
+    let fleet = Fleet::of_one(store, "pipelines.work.order_by = \"/doc\"").await;
+    // More than the host wakes at a time.
+    let edits = names("edit", 105);
+    fleet.submit_in_turn(edits.iter().map(|name| job(name).with("doc", 1).delay("1h"))).await;
+    let counts = fleet.host().post("/api/v1/jobs/wake?all=true", json!({})).await.json;
+    assert_eq!(counts["woken"], edits.len());
+    fleet.all_succeed().await;
+    assert_eq!(fleet.witness.starts(), edits);
 }

@@ -1,0 +1,17 @@
+"""Excuses the refusals that rest on rules which the description gives only in words."""
+
+import schemathesis
+
+# How the 400's `detail` begins.
+RULES = {
+    "POST /api/{pipeline}": ("delay: ", "send delay or run_at, not both", "delay may be a year", "run_at may be a year"),
+    "POST /api/v1/jobs/wake": ("give a filter, or all=true",),
+    "PUT /api/v1/schedules/{name}": ("cron: ", "every: ", "timezone: ", "spread: "),
+}
+
+
+@schemathesis.hook
+def filter_failure(context, failure, case, response):
+    if type(failure).__name__ != "RejectedPositiveData" or response.status_code != 400:
+        return True
+    return not response.json()["detail"].startswith(RULES.get(case.operation.label, ()))
