@@ -146,7 +146,8 @@ impl<'a> Reading<'a> {
         if is_unspent {
             self.meter.promised_to -= self.meter.interval;
         }
-        was_scout || is_unspent
+        // The first item may have made a new hold, and others still wait as if it were alone.
+        was_scout || is_unspent || (self.meter.held_until.is_some() && self.meter.scout.is_none())
     }
 
     /// In milliseconds. It is never shortened.
@@ -196,6 +197,16 @@ mod tests {
             let is_reached = sent.windows(most).any(|it| it[most - 1] - it[0] < SECOND * 105 / 100);
             assert!(is_reached, "{count} {burst}");
         }
+    }
+
+    #[test]
+    fn a_first_item_that_makes_a_new_hold_keeps_nobody_waiting_past_that() {
+        let limit = Limit::default();
+        let mut reading = Reading::new(&limit, Meter::default());
+        reading.hold(1000);
+        reading.start(7, SECOND);
+        reading.hold(2000);
+        assert!(reading.end(7, Some(false), SECOND) && reading.next_start(0) == Some(2 * SECOND));
     }
 
     #[test]
