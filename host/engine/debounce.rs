@@ -37,7 +37,8 @@ pub(super) async fn load(
         match first {
             First::Locked => drop(locked.insert(line)),
             First::Gone => {}
-            First::Found(job, row) => {
+            First::Found(rows) => {
+                let (job, row) = *rows;
                 ledger.admit_job(job);
                 ledger.admit(row);
             }

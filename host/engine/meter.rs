@@ -17,6 +17,8 @@ const BOOKED_AHEAD: Duration = Duration::from_millis(250);
 pub const SCOUT_ALONE_FOR: Duration = Duration::from_secs(10);
 /// If no item has come by then, none need go first.
 const HOLD_REMEMBERED_FOR: Duration = Duration::from_secs(60);
+/// In milliseconds, for the commits that read the clock just after a step back.
+const KEPT_LONGER: i64 = 2000;
 
 /// When a call may start, or a request be sent.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -163,7 +165,10 @@ impl<'a> Reading<'a> {
         let until = to_millis(spent_to.max(promised_to).max(held));
         match until {
             0 => Meter::default(),
-            _ => Meter { forget: tidied_by.map(|stage| (stage.clone(), until)), ..self.meter },
+            _ => Meter {
+                forget: tidied_by.map(|stage| (stage.clone(), until.saturating_add(KEPT_LONGER))),
+                ..self.meter
+            },
         }
     }
 }

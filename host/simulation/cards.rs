@@ -68,7 +68,7 @@ impl Source for Reader<'_> {
         let first = |seq: &i64| match queue.get(&item_key(*seq, 0)).filter(|row| row.run == 0) {
             None => First::Gone,
             Some(_) if self.locked_job == Some(*seq) => First::Locked,
-            Some(row) => First::Found(self.memory.jobs[seq].0.clone(), row.clone()),
+            Some(row) => First::Found((self.memory.jobs[seq].0.clone(), row.clone()).into()),
         };
         found.firsts = query.firsts.iter().map(first).collect();
         Ok(found)

@@ -36,6 +36,37 @@ fn owners_who_are_ready_only_by_a_later_clock_cause_no_loop_of_commits() {
 }
 
 #[test]
+fn a_rate_holds_through_a_step_back_just_after_its_last_turn_has_run_out() {
+    let config = "stages.a.limits = ['rate']\nlimits.rate.rate = '1/s'";
+    let (mut memory, rules) =
+        (Memory::default(), Arc::new(Rules::of(&toml::from_str(config).unwrap())));
+    let mut claims = |now, commands| {
+        let wants = vec![Want { expire: true, ..want(1) }];
+        memory
+            .commit(
+                &Batch {
+                    not_before: now,
+                    commands,
+                    wants,
+                    rules: rules.clone(),
+                    ..Batch::default()
+                },
+                None,
+            )
+            .claims
+            .len()
+    };
+    assert_eq!(
+        [
+            claims(10_000, vec![submit("ann")]),
+            claims(11_100, Vec::new()),
+            claims(10_500, vec![submit("bob")])
+        ],
+        [1, 0, 0]
+    );
+}
+
+#[test]
 fn a_call_gives_way_to_an_item_that_was_not_read_for_the_free_slots() {
     let memory = &mut Memory::default();
     let long = commit(memory, 1000, vec![submit("bob")], want(1)).claims.remove(0);

@@ -10,7 +10,7 @@ use super::cards::Reader;
 use super::memory::Memory;
 use super::totals::Totals;
 use crate::config::{Cadence, Missed, Overlap, Timetable};
-use crate::engine::ticks::read::{self, Due};
+use crate::engine::ticks::read::{self, Due, Stored};
 use crate::engine::ticks::{Draft, Offer, Remover, ScheduleChange};
 use crate::engine::*;
 
@@ -49,8 +49,8 @@ struct World {
     /// The latest that the wall clock has shown.
     latest: i64,
     plans: BTreeMap<Arc<str>, Plan>,
-    /// What each host has read as due and not yet committed: a name, its `content` and its request.
-    offers: [Vec<(Arc<str>, String, Arc<str>)>; 3],
+    /// What each host has read as due and not yet committed.
+    offers: [Vec<Stored>; 3],
     last_jobs: BTreeMap<Arc<str>, JobId>,
     totals: Totals,
 }
@@ -166,20 +166,22 @@ impl World {
         let (most, mut source) = (self.random.u32(1..4), Reader::new(&self.memory, self.now, None));
         let Due::Now(names, _) = read::due(&mut source, most).await.unwrap() else { return false };
         let found = read::these(&mut source, &names).await.unwrap().into_iter();
-        self.offers[host].extend(found.map(|it| (it.name, it.schedule.content, it.request)));
+        self.offers[host].extend(found);
         true
     }
 
     fn offer(&mut self, host: usize) {
         let uptime = duration(self.now - self.started);
-        let commands =
-            std::mem::take(&mut self.offers[host]).into_iter().map(|(name, content, request)| {
+        let commands = std::mem::take(&mut self.offers[host]).into_iter().map(
+            |Stored { name, schedule, request, .. }| {
+                let content = schedule.content;
                 let job = NewJob { request, max_unfinished: u64::MAX, ..NewJob::default() };
                 Command::Schedule(
                     name,
                     ScheduleChange::Tick(Arc::new(Offer { content, job: Ok(job), uptime })),
                 )
-            });
+            },
+        );
         for answer in self.commit(commands.collect()) {
             (answer == Answer::Ticked(None)).then(|| self.totals.note("races lost"));
         }

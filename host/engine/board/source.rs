@@ -51,7 +51,7 @@ pub struct IdRange {
 
 /// A job's row and that of its first item, if that has never been claimed.
 pub enum First {
-    Found(JobRow, QueueRow),
+    Found(Box<(JobRow, QueueRow)>),
     Gone,
     Locked,
 }

@@ -310,7 +310,7 @@ pub fn take_firsts(
     for row in answers.rows(items) {
         let seq = job_seq(row.try_get("key")?);
         let first = match (jobs.remove(&seq), row.try_get::<_, Option<i64>>(0)?) {
-            (Some(job), Some(_)) => First::Found(job, queue_row(row)?),
+            (Some(job), Some(_)) => First::Found((job, queue_row(row)?).into()),
             _ => First::Locked,
         };
         firsts.insert(seq, first);

@@ -87,7 +87,7 @@ pub fn first(db: &Connection, seq: i64) -> Result<First> {
     let row =
         db.all(queue_rows!("WHERE key = ? AND run = 0"), [item_key(seq, 0)], queue_row)?.pop();
     let job = db.all(job_rows!("WHERE seq = ?"), [seq], job_row)?.pop();
-    Ok(job.zip(row).map_or(First::Gone, |(job, row)| First::Found(job, row)))
+    Ok(job.zip(row).map_or(First::Gone, |rows| First::Found(rows.into())))
 }
 
 pub fn head(db: &Connection, lane: &Lane, most: u32, now: i64) -> Result<Head> {
