@@ -18,6 +18,14 @@ fn edit(name: &str) -> Job {
     job(name).with("doc", 1)
 }
 
+/// Bounds on the `due_at` of a job that waits for a time. A read blurs it by as long as it takes.
+async fn due_between(fleet: &Fleet, name: &str) -> Option<(Timestamp, Timestamp)> {
+    let began = Instant::now();
+    let due_at: Timestamp = fleet.item(name).await["due_at"].as_str()?.parse().unwrap();
+    let blur = began.elapsed() + ROUNDING * 5;
+    Some((due_at - blur, due_at + blur))
+}
+
 async fn submissions_merge_and_keep_their_keys_through_a_kill(store: Store) {
     let mut fleet = Fleet::start(store, &format!("max_unfinished_jobs = 3\n{DEBOUNCE}")).await;
     let hers = |name| edit(name).of("alice").keyed(name);
@@ -29,7 +37,9 @@ async fn submissions_merge_and_keep_their_keys_through_a_kill(store: Store) {
     fleet.post_into("first", hers("second").priority("high")).await;
     fleet.kill().await;
     fleet.start_again().await;
+    let sent = Timestamp::now();
     fleet.post_into("first", hers("third")).await;
+    let merged = Timestamp::now();
 
     let assert_keys_hold = async || {
         for name in ["first", "second", "third"] {
@@ -43,12 +53,11 @@ async fn submissions_merge_and_keep_their_keys_through_a_kill(store: Store) {
             [&fleet.body(&hers("third")), &json!("high")]
         );
     };
-    let due_at = time(&fleet.item("first").await["due_at"]);
-    assert!(due_at > time(&waiting["until"]), "a merge starts `quiet` again");
     let_time_pass().await;
     assert_keys_hold().await;
-    let moved = time(&fleet.item("first").await["due_at"]).duration_since(due_at);
-    assert!(moved.as_millis() < 250, "a repeat put it off by {moved:?}");
+    let (earliest, latest) = due_between(&fleet, "first").await.unwrap();
+    assert!(latest >= sent + HOUR, "a merge starts `quiet` again");
+    assert!(earliest <= merged + HOUR, "a repeat does not");
     fleet.wake("first").await;
     fleet.succeeded("first").await;
     assert_keys_hold().await;
@@ -202,8 +211,8 @@ async fn a_job_starts_after_a_lull_or_at_max(store: Store) {
             earliest = (sent + QUIET).min(first_sent + MAX);
         }
         last = name;
-        let due_at = fleet.item("edit0").await["due_at"].take();
-        assert!(due_at.is_null() || time(&due_at) < latest + QUIET / 2, "{due_at} for {latest}");
+        let due = due_between(&fleet, "edit0").await;
+        assert!(due.is_none_or(|(soonest, _)| soonest <= latest), "{due:?} is past {latest}");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     fleet.succeeded("edit0").await;

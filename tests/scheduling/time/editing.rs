@@ -49,7 +49,7 @@ async fn schedules_are_listed_by_name_and_go_with_their_owner(store: Store) {
     let config = format!(
         "schedules.fixed = {{ pipeline = \"work\", cron = {LEAP_DAY:?}, request.user = \"alice\" }}"
     );
-    let fleet = Fleet::start(store, &config).await;
+    let fleet = Fleet::of_one(store, &config).await;
     let long = "é".repeat(127) + "x";
     let hers = ["100%", "Z", "a b", "a/b", "a?b#c", "it's \"so\"", "pause", &long, "日報"];
     let of = |owner: &str| rarely(json!({"request": {"user": owner}}));
@@ -70,7 +70,7 @@ async fn schedules_are_listed_by_name_and_go_with_their_owner(store: Store) {
         let (mut names, mut cursor) = (Vec::new(), String::new());
         loop {
             let path = format!("/api/v1/schedules?limit=2{query}{cursor}");
-            let page = answered(fleet.hosts[0].get(&path).await, 200);
+            let page = answered(fleet.host().get(&path).await, 200);
             assert!(list(&page["schedules"]).len() <= 2 && names.len() < 100);
             names.extend(list(&page["schedules"]).iter().map(|it| text(&it["name"]).to_owned()));
             let Some(next) = page["next_cursor"].as_str() else { return names };

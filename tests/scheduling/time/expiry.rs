@@ -5,7 +5,7 @@ use super::*;
 on_both_stores!(it_may_be_shorter_or_longer_than_the_hosts);
 
 async fn it_may_be_shorter_or_longer_than_the_hosts(store: Store) {
-    let mut fleet = Fleet::start(store, DEBOUNCE).await;
+    let mut fleet = Fleet::of_one(store, DEBOUNCE).await;
     let edit = |name| job(name).with("doc", 1).keyed(name);
     fleet.run(job("default").to("other")).await;
     fleet.run(job("long").through_fan(json!([]))).await;

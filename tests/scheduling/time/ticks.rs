@@ -130,7 +130,7 @@ async fn overlap_says_whether_it_passes_an_unfinished_job(store: Store) {
 }
 
 async fn spread_puts_its_job_off_and_an_equal_put_does_not_lose_it(store: Store) {
-    let fleet = Fleet::start(store, "").await;
+    let fleet = Fleet::of_one(store, "").await;
     let settings = |paused, version| {
         each_second(json!({"spread": "3s", "paused": paused, "request": {"version": version}}))
     };

@@ -50,7 +50,7 @@ async fn it_ends_a_wait_for_a_time_and_no_other(store: Store) {
 async fn in_bulk_it_keeps_to_its_filters(store: Store) {
     // More than the host wakes at a time.
     const CROWD: usize = 120;
-    let fleet = Fleet::start(store, "").await;
+    let fleet = Fleet::of_one(store, "").await;
     fleet.run(job("done").of("alice")).await;
     fleet.begin(job("running").of("alice").gated()).await;
     fleet.submit_at_once(vec![job("crowd").of("carol").unheard().delay("1h"); CROWD]).await;
