@@ -35,9 +35,11 @@ pub fn set(ledger: &mut Ledger<'_>, board: &mut Board, name: &Arc<str>, draft: &
     };
     if !keeps_ticks {
         restart(&mut schedule, timetable, ledger.wall);
-    } else if before.due_at() > Some(ledger.wall) && schedule.due_at() <= Some(ledger.wall) {
-        // A shorter spread has made it overdue, which is not to have missed it.
-        schedule.owed_until = schedule.next.unwrap_or(0);
+    } else if before.due_at() > Some(ledger.wall)
+        && let Some((timetable, next)) = timetable.zip(schedule.next)
+    {
+        // Those that a shorter spread makes overdue have not been missed.
+        schedule.owed_until = timetable.last(next, ledger.wall - schedule.offset, 1).pop().unwrap_or(0);
     }
     ledger.events.ticks_changed |= schedule.due_at() != before.due_at();
     board.schedules.change(&named(name), |card| *card = schedule);
