@@ -21,6 +21,8 @@ use configured::Configured;
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 const UNTIL_ANNOUNCED: Duration = Duration::from_millis(20);
 const AFTER_TROUBLE: Duration = Duration::from_millis(500);
+/// So many in a row are logged, once.
+const FAILURES_TOLD: u64 = 10;
 /// In milliseconds: how long a tick that this host would refuse is left to hosts with other configs.
 const LEFT_TO_OTHERS_FOR: i64 = 1000;
 
@@ -33,7 +35,7 @@ struct Ticker<'a> {
 
 /// It returns once the host takes no more jobs.
 pub async fn make_ticks(host: &Arc<Host>) {
-    let mut configured = Configured::new(host);
+    let (mut configured, mut failures) = (Configured::new(host), 0u64);
     let (mut reloads, mut ticker) =
         (host.setup.subscribe(), Ticker { host, began: Instant::now(), passed: 0 });
     loop {
@@ -44,10 +46,15 @@ pub async fn make_ticks(host: &Arc<Host>) {
         let wait = match configured.keep_up(&setup).await {
             Ok(false) => UNTIL_ANNOUNCED,
             kept => match (ticker.step(&setup).await, kept) {
-                (Ok(wait), Ok(_)) => wait,
-                // If the store is down, the host says so elsewhere.
+                (Ok(wait), Ok(_)) => {
+                    failures = 0;
+                    wait
+                }
                 (Err(error), _) | (_, Err(error)) => {
-                    debug!("cannot see to the schedules yet: {error:#}");
+                    failures += 1;
+                    if failures == FAILURES_TOLD {
+                        warn!("cannot see to the schedules yet: {error:#}");
+                    }
                     AFTER_TROUBLE
                 }
             },
