@@ -167,22 +167,25 @@ impl World {
         }
     }
 
+    pub async fn crash(&mut self, place: usize) {
+        // Its last commit may or may not go through.
+        if self.random.bool() {
+            self.reach_store(place).await;
+        }
+        self.last_fault = Some(self.now);
+        self.lapsed.push(self.hosts[place].id);
+        self.totals.note("crashes");
+        self.replace(place).await;
+        // As on SQLite, where the next host finds the crash as it starts.
+        if self.random.bool() {
+            self.report_lapsed(place);
+        }
+    }
+
     /// A crash, a drain, or a stop that saves at once.
     pub async fn strike(&mut self, place: usize) {
         if self.random.u8(..10) < self.mix.crashes {
-            // Its last commit may or may not go through.
-            if self.random.bool() {
-                self.reach_store(place).await;
-            }
-            self.last_fault = Some(self.now);
-            self.lapsed.push(self.hosts[place].id);
-            self.totals.note("crashes");
-            self.replace(place).await;
-            // As on SQLite, where the next host finds the crash as it starts.
-            if self.random.bool() {
-                self.report_lapsed(place);
-            }
-            return;
+            return self.crash(place).await;
         }
         let (host, drains) = (&mut self.hosts[place], self.random.bool());
         if host.stop.is_none() {

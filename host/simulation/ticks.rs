@@ -99,7 +99,7 @@ impl Plan {
             }
         }
         if !self.is_busy
-            && let Some(tick) = self.owed.pop_front()
+            && let Some(tick) = self.owed.pop_front_if(|tick| *tick + self.offset <= wall)
         {
             (self.last, self.is_busy) = (tick, true);
             made.push(tick);

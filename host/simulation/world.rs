@@ -116,6 +116,10 @@ impl World {
             match self.random.u32(..1000) {
                 luck if luck < self.mix.strikes => self.strike(place).await,
                 luck if luck < self.mix.strikes + self.mix.faults => self.fault(place),
+                // An item that has been in one crash may be its cause.
+                60..100 if self.hosts[place].running().any(|call| call.claim.after_crash) => {
+                    self.crash(place).await
+                }
                 100..105 => self.reload(place),
                 105..130 => self.control(place),
                 130..190 => self.submit(place),

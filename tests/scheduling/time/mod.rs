@@ -13,6 +13,7 @@ mod manual;
 mod migrate;
 mod missed;
 mod ticks;
+mod troubles;
 mod wake;
 
 use super::*;
