@@ -69,6 +69,14 @@ fn cron_is_taken_as_people_type_it() {
 }
 
 #[test]
+fn a_day_can_be_the_last_or_the_nth_of_its_kind_in_a_month() {
+    for (cron, day) in [("0 0 L * *", "28"), ("0 0 * * fri#2", "12"), ("0 0 * * 5L", "26")] {
+        let expected = format!("2027-02-{day}T00:00:00+00:00");
+        assert_eq!(ticks(cron, "UTC", "2027-02-01T00:00:00Z", 1), [expected]);
+    }
+}
+
+#[test]
 fn a_mistake_is_named() {
     let mistakes = [
         ("0 30 2 * * *", "five fields"),
