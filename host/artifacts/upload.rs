@@ -4,31 +4,39 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::task::JoinHandle;
+use tokio_util::task::TaskTracker;
 
 use super::{Blobs, StorageWait};
 
+/// A write cannot be called back once it has begun. So each try is a task among `writers`, which
+/// runs to its end even if this is dropped.
 pub struct Upload {
     blobs: Arc<dyn Blobs>,
+    writers: TaskTracker,
     key: String,
     bytes: Bytes,
-    first_try: AbortOnDropHandle<Result<()>>,
+    first_try: Option<JoinHandle<Result<()>>>,
 }
 
 impl Upload {
-    pub fn start(blobs: Arc<dyn Blobs>, key: String, bytes: Bytes) -> Self {
-        let put = (blobs.clone(), key.clone(), bytes.clone());
-        let first_try = tokio::spawn(async move { put.0.put(&put.1, put.2).await });
-        Self { blobs, key, bytes, first_try: AbortOnDropHandle::new(first_try) }
+    pub fn start(blobs: Arc<dyn Blobs>, writers: TaskTracker, key: String, bytes: Bytes) -> Self {
+        let upload = Self { blobs, writers, key, bytes, first_try: None };
+        Self { first_try: Some(upload.put()), ..upload }
+    }
+
+    fn put(&self) -> JoinHandle<Result<()>> {
+        let (blobs, key, bytes) = (self.blobs.clone(), self.key.clone(), self.bytes.clone());
+        self.writers.spawn(async move { blobs.put(&key, bytes).await })
     }
 
     /// Waits until the part is durable, through any fault. Returns its buffer, emptied.
-    pub async fn finish(self, storage_wait: &StorageWait) -> Vec<u8> {
-        let mut tries = storage_wait.tries("write a file");
-        let mut stored = tries.attempt(async { self.first_try.await? }).await;
-        while stored.is_none() {
-            stored = tries.attempt(self.blobs.put(&self.key, self.bytes.clone())).await;
-        }
+    pub async fn finish(mut self, storage_wait: &StorageWait) -> Vec<u8> {
+        let put = || {
+            let task = self.first_try.take().unwrap_or_else(|| self.put());
+            async { task.await? }
+        };
+        storage_wait.retry("write a file", put).await;
         let mut buffer = self.bytes.try_into_mut().map(Vec::from).unwrap_or_default();
         buffer.clear();
         buffer

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use ring::digest;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::upload::Upload;
 use super::{Artifacts, Reader, StorageWait, checks, part_key};
@@ -60,6 +62,8 @@ pub struct Workspace {
     /// Whether a full buffer is stored while the next one fills, which takes twice the memory.
     pub writes_behind: bool,
     upload: Option<Upload>,
+    /// It is one of its own `writers`.
+    writing: TaskTrackerToken,
     /// The buffer of the last upload, for the next that grows large.
     spare: Vec<u8>,
 }
@@ -88,12 +92,18 @@ impl Workspace {
             last_read: None,
             writes_behind: false,
             upload: None,
+            writing: TaskTracker::new().token(),
             spare: Vec::new(),
         };
         for file in saved {
             workspace.add(file);
         }
         workspace
+    }
+
+    /// Empty once this has been dropped, and no write that it began can still land.
+    pub fn writers(&self) -> TaskTracker {
+        self.writing.task_tracker().clone()
     }
 
     fn add(&mut self, SavedFile { name, media_type, parts }: SavedFile) -> FileId {
@@ -340,7 +350,8 @@ impl Workspace {
         self.parts_made += 1;
         let key = part_key(self.item, &part);
         file.written.parts.push(part);
-        self.upload = Some(Upload::start(self.artifacts.blobs.clone(), key, bytes.into()));
+        self.upload =
+            Some(Upload::start(self.artifacts.blobs.clone(), self.writers(), key, bytes.into()));
         if let Some(small) = small {
             self.retire(small).await;
         }

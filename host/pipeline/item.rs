@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio_util::task::TaskTracker;
 use tracing::{debug, info, warn};
 
 use super::calls::Listed;
@@ -22,12 +23,21 @@ use crate::plugin::{Call, Plugin};
 
 /// A success that took less, and made no file, is logged only at debug level.
 const NOTEWORTHY: Duration = Duration::from_secs(1);
+/// A write that lands later than this after its call has ended is left to the sweep.
+const LONGEST_WRITE: Duration = Duration::from_secs(60);
 
 /// What came of a claim, before it is judged.
 struct Run {
     end: CallEnd,
     /// None if no plugin was called.
     store: Option<Arc<CallStore>>,
+    writers: Option<TaskTracker>,
+}
+
+impl Run {
+    fn without_call(end: CallEnd) -> Self {
+        Self { end, store: None, writers: None }
+    }
 }
 
 pub fn start(runner: &Arc<StageRunner>, claim: Claim, permit: RunPermit) {
@@ -47,8 +57,8 @@ async fn run(runner: Arc<StageRunner>, mut claim: Claim, mut permit: RunPermit, 
     let Some((setup, plugin)) = runner.setup_and_plugin() else {
         return drop(end_call(&runner, permit, None));
     };
-    let Run { end, store } = match claim.purpose.clone() {
-        Purpose::Fail(doom) => Run { end: CallEnd::Doomed(doom), store: None },
+    let Run { end, store, writers } = match claim.purpose.clone() {
+        Purpose::Fail(doom) => Run::without_call(CallEnd::Doomed(doom)),
         _ if resume::fits_only_elsewhere(&runner.host, &setup, &claim).await => {
             drop(listed);
             let settlement = Arc::new(pass_on(&claim, fastrand::f64()));
@@ -62,7 +72,7 @@ async fn run(runner: Arc<StageRunner>, mut claim: Claim, mut permit: RunPermit, 
     let store = store.as_deref();
     started = store.filter(|_| claim.moment.is_some()).map_or(started, CallStore::began_at);
     permit.ran_for = store.and_then(|store| store.live.ran_for.get().copied());
-    let used_files = store.is_some_and(|store| store.live.used_files.load(Ordering::Relaxed));
+    let used_files = || store.is_some_and(|store| store.live.used_files.load(Ordering::Relaxed));
     if matches!(end, CallEnd::Lost | CallEnd::Returned(GuestExit::Lost)) {
         drop(end_call(&runner, permit, None));
     } else {
@@ -84,11 +94,16 @@ async fn run(runner: Arc<StageRunner>, mut claim: Claim, mut permit: RunPermit, 
         };
         if let Some(call) = settle(&runner, &judge, end, permit).await {
             runner.metrics.observe(call.outcome, claim.waited, judge.worked);
-            log(&runner.name, ticket, &call, used_files || judge.worked >= NOTEWORTHY);
+            log(&runner.name, ticket, &call, used_files() || judge.worked >= NOTEWORTHY);
         }
         runner.host.committer.tell(|coordinator, _| coordinator.settled(&runner.name, ticket));
     }
-    if used_files || ticket.run > 1 {
+    // A guest that was cut off may not have stopped yet, nor its last write have landed.
+    if let Some(writers) = writers.filter(|writers| !writers.is_empty()) {
+        writers.close();
+        let _ = Box::pin(tokio::time::timeout(LONGEST_WRITE, writers.wait())).await;
+    }
+    if used_files() || ticket.run > 1 {
         // Boxed: most items make no file, and need not carry this future's size.
         Box::pin(runner.host.tidy(ticket.item)).await;
     }
@@ -107,7 +122,7 @@ async fn call(
         let preparing = Box::pin(resume::prepare(host, setup, current, claim));
         match runner.control.save.run_until_cancelled(preparing).await {
             Some(start) => start,
-            None => return Run { end: CallEnd::Interrupted, store: None },
+            None => return Run::without_call(CallEnd::Interrupted),
         }
     } else {
         resume::Start { plugin: current.clone(), checkpoint: None, stale: false }
@@ -117,7 +132,7 @@ async fn call(
     if let Some(turn) = claim.moment
         && !Box::pin(host.committer.wait_for(turn)).await
     {
-        return Run { end: CallEnd::Lost, store: None };
+        return Run::without_call(CallEnd::Lost);
     }
 
     let policy = setup.policy.clone().filter(|policy| !policy.limits.is_empty());
@@ -149,10 +164,11 @@ async fn call(
         limiter: store.pacer.clone().map(|pacer| pacer as _),
         live,
     };
+    let writers = Some(call.files.writers());
     let running = host.runtime.start(start.plugin, setup.sandbox.clone(), call);
     let end =
         Supervisor { runner, setup, store: &store, claim }.watch(running, &listed.orders).await;
-    Run { end, store: Some(store) }
+    Run { end, store: Some(store), writers }
 }
 
 /// Frees the slot, and fills it if an item was claimed ahead.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use reqwest::Method;
+
 use super::*;
 use crate::api::assert_problem;
 use crate::support::bucket::{MockBucket, SESSION_TOKEN};
@@ -76,4 +78,24 @@ async fn a_download_asks_for_whole_parts_side_by_side() {
             && bytes.iter().enumerate().all(|(at, byte)| *byte == (at % 251) as u8)
     );
     assert_eq!(bucket.behaviour.lock().reads_of_parts, 8);
+}
+
+#[tokio::test]
+async fn a_write_that_lands_after_its_call_was_cut_off_is_removed() {
+    let (bucket, site) = deployment().await;
+    let host = Host::start(bucket.serve(&site)).await;
+    let slow = Arc::new(tokio::sync::Barrier::new(2));
+    bucket.behaviour.lock().slow_writes = Some(slow.clone());
+    for (method, verb) in [(Method::DELETE, ""), (Method::POST, "/cancel")] {
+        let id = host.submit("work", work(json!([write("private")]))).await;
+        slow.wait().await;
+        let ended = Reply::to(host.request(method, &format!("/api/v1/jobs/{id}{verb}"))).await;
+        assert!(ended.status < 300, "{}", ended.text());
+        // This job's turn shows that the other's call is over.
+        host.run("work", work(json!([]))).await;
+        let deletes = bucket.behaviour.lock().deletes;
+        slow.wait().await;
+        until("the part to go", async || bucket.behaviour.lock().deletes > deletes).await;
+        assert!(!bucket.behaviour.lock().objects.keys().any(|key| key.contains(&id)));
+    }
 }

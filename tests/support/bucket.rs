@@ -1,11 +1,13 @@
 //! A stand-in for S3 on loopback, for the answers that MinIO cannot be made to give.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use axum::body::Bytes;
+use axum::extract::Query;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::process::Command;
 use tokio::sync::Barrier;
@@ -24,7 +26,10 @@ pub struct Behaviour {
     /// A read of a part is answered only once this lets it through.
     pub together: Option<Arc<Barrier>>,
     pub reads_of_parts: usize,
-    objects: BTreeMap<String, Bytes>,
+    pub deletes: usize,
+    /// A write waits at this twice before it lands, whether or not its sender is still there.
+    pub slow_writes: Option<Arc<Barrier>>,
+    pub objects: BTreeMap<String, Bytes>,
 }
 
 /// Stopped when dropped.
@@ -44,7 +49,7 @@ impl MockBucket {
             (format!("http://{}", listener.local_addr().unwrap()), behaviour.clone());
         let routes = axum::Router::new()
             .fallback(move |method, uri, headers, body| {
-                answer(shared.clone(), method, uri, headers, body)
+                tokio::spawn(answer(shared.clone(), method, uri, headers, body)).map(Result::unwrap)
             })
             .layer(axum::extract::DefaultBodyLimit::disable());
         let server = tokio::spawn(async { axum::serve(listener, routes).await.unwrap() });
@@ -71,6 +76,25 @@ fn error(status: u16, code: &str) -> Response {
         .into_response()
 }
 
+/// What lies directly under the query's prefix.
+fn listing(state: &Behaviour, uri: &Uri) -> String {
+    let Query(query) = Query::<BTreeMap<String, String>>::try_from_uri(uri).unwrap();
+    let (prefix, mut entries) = (&query["prefix"], BTreeSet::new());
+    let within = format!("/bucket/{prefix}");
+    for rest in state.objects.keys().filter_map(|key| key.strip_prefix(&within)) {
+        entries.insert(match rest.split_once('/') {
+            Some((folder, _)) => {
+                format!("<CommonPrefixes><Prefix>{prefix}{folder}/</Prefix></CommonPrefixes>")
+            }
+            None => format!(
+                "<Contents><Key>{prefix}{rest}</Key><Size>1</Size>\
+                 <LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
+            ),
+        });
+    }
+    format!("<ListBucketResult>{}</ListBucketResult>", String::from_iter(entries))
+}
+
 async fn answer(
     behaviour: Arc<Mutex<Behaviour>>,
     method: Method,
@@ -88,18 +112,23 @@ async fn answer(
     if let Some(together) = together {
         together.wait().await;
     }
+    let slow = behaviour.lock().slow_writes.clone().filter(|_| kind == "PUT");
+    if let Some(slow) = slow {
+        slow.wait().await;
+        slow.wait().await;
+    }
     let mut state = behaviour.lock();
     state.reads_of_parts += usize::from(is_part);
     match (kind, state.refusal) {
         (_, Some((refused, status, code))) if refused == kind => error(status, code),
-        ("LIST", _) => "<ListBucketResult></ListBucketResult>".into_response(),
+        ("LIST", _) => listing(&state, &uri).into_response(),
         ("PUT", _) => {
             state.objects.insert(key.into(), body);
             ([("etag", "\"1\"")], state.keeps_versions.then_some([("x-amz-version-id", "7")]), ())
                 .into_response()
         }
         ("DELETE", _) => {
-            state.objects.remove(key);
+            state.deletes += usize::from(state.objects.remove(key).is_some());
             StatusCode::NO_CONTENT.into_response()
         }
         _ => {
