@@ -10,6 +10,7 @@ use super::cards::Reader;
 use super::memory::Memory;
 use super::totals::Totals;
 use crate::config::{Cadence, Missed, Overlap, Timetable};
+use crate::engine::ticks::cards::Schedule;
 use crate::engine::ticks::read::{self, Due, Stored};
 use crate::engine::ticks::{Draft, Offer, Remover, ScheduleChange};
 use crate::engine::*;
@@ -119,6 +120,22 @@ impl Plan {
 }
 
 impl World {
+    fn new(seed: u64, totals: Totals) -> Self {
+        let (memory, now, started, plans, offers, last_jobs) = Default::default();
+        let (random, latest) =
+            (Rng::with_seed(seed), BEGINNING.parse::<jiff::Timestamp>().unwrap().as_millisecond());
+        let mut world =
+            Self { random, memory, now, started, latest, plans, offers, last_jobs, totals };
+        world.memory.wall = latest;
+        world
+    }
+
+    async fn stored(&self, name: &Arc<str>) -> Option<Schedule> {
+        let mut source = Reader::new(&self.memory, self.now, None);
+        let found = read::these(&mut source, std::slice::from_ref(name)).await.unwrap();
+        found.into_iter().next().map(|it| it.schedule)
+    }
+
     fn commit(&mut self, commands: Vec<Command>) -> Vec<Answer> {
         self.memory
             .commit(&Batch { commands, not_before: self.now, ..Batch::default() }, None)
@@ -170,20 +187,20 @@ impl World {
         true
     }
 
-    fn offer(&mut self, host: usize) {
-        let uptime = duration(self.now - self.started);
-        let commands = std::mem::take(&mut self.offers[host]).into_iter().map(
-            |Stored { name, schedule, request, .. }| {
-                let content = schedule.content;
-                let job = NewJob { request, max_unfinished: u64::MAX, ..NewJob::default() };
-                Command::Schedule(
-                    name,
-                    ScheduleChange::Tick(Arc::new(Offer { content, job: Ok(job), uptime })),
-                )
-            },
-        );
-        for answer in self.commit(commands.collect()) {
-            (answer == Answer::Ticked(None)).then(|| self.totals.note("races lost"));
+    async fn offer(&mut self, host: usize) {
+        let (uptime, offers) =
+            (duration(self.now - self.started), std::mem::take(&mut self.offers[host]));
+        let (mut commands, mut overtaken) = (Vec::new(), Vec::new());
+        for Stored { name, schedule, request, .. } in offers {
+            overtaken.push(self.stored(&name).await.is_some_and(|it| it.last != schedule.last));
+            let job = Ok(NewJob { request, max_unfinished: u64::MAX, ..NewJob::default() });
+            let offer = Offer { mark: schedule.mark(), content: schedule.content, job, uptime };
+            commands.push(Command::Schedule(name, ScheduleChange::Tick(Arc::new(offer))));
+        }
+        for (answer, is_overtaken) in self.commit(commands).into_iter().zip(overtaken) {
+            let has_lost = answer == Answer::Ticked(None);
+            assert!(has_lost || !is_overtaken, "a host made a tick that it had not read as next");
+            has_lost.then(|| self.totals.note("races lost"));
         }
     }
 
@@ -193,7 +210,7 @@ impl World {
         loop {
             let host = self.random.usize(..3);
             if self.random.bool() {
-                self.offer(host);
+                self.offer(host).await;
             } else if !self.read(host).await {
                 break;
             }
@@ -263,6 +280,7 @@ impl World {
         self.totals.note("edits");
         let mut plan = match self.plans.remove(&name) {
             Some(_) if luck == 0 => {
+                self.last_jobs.remove(&name);
                 return self.change(&name, ScheduleChange::Remove(Remover::Api));
             }
             Some(plan) => plan,
@@ -294,10 +312,7 @@ impl World {
                 plan.restart(wall);
             }
             self.change(&name, ScheduleChange::Set(Arc::new(plan.draft.clone())));
-            let mut source = Reader::new(&self.memory, self.now, None);
-            plan.offset = read::these(&mut source, std::slice::from_ref(&name)).await.unwrap()[0]
-                .schedule
-                .offset;
+            plan.offset = self.stored(&name).await.unwrap().offset;
             assert!(!is_changed || (0..=millis(spread)).contains(&plan.offset));
         }
         was_paused.then(|| plan.restart(wall));
@@ -310,12 +325,7 @@ async fn each_tick_makes_the_job_that_the_model_expects() {
     let (mut totals, seeds) = (Totals::default(), super::seeds(12));
     for seed in seeds.clone() {
         println!("SIMULATION_SEED={seed}");
-        let (memory, now, started, plans, offers, last_jobs) = Default::default();
-        let (random, latest) =
-            (Rng::with_seed(seed), BEGINNING.parse::<jiff::Timestamp>().unwrap().as_millisecond());
-        let mut world =
-            World { random, memory, now, started, latest, plans, offers, last_jobs, totals };
-        world.memory.wall = latest;
+        let mut world = World::new(seed, totals);
         for _ in 0..ROUNDS {
             let excused_from = world.pass_time();
             world.make_ticks(excused_from).await;
@@ -331,4 +341,21 @@ async fn each_tick_makes_the_job_that_the_model_expects() {
     if seeds.count() >= 12 {
         totals.assert_happened(&EXPECTED);
     }
+}
+
+#[tokio::test]
+async fn an_equal_put_after_a_step_back_forgets_no_tick_that_is_owed() {
+    let (mut world, name) = (World::new(0, Totals::default()), Arc::from("s"));
+    let cadence = Cadence { every: Some("1s".into()), missed: Missed::All, ..Cadence::default() };
+    let draft = Arc::new(Draft { cadence, request: "{}".into(), ..Draft::default() });
+    world.change(&name, ScheduleChange::Set(draft.clone()));
+    world.pass(10_000);
+    assert!(world.read(0).await);
+    world.offer(0).await;
+    let owed_until = world.memory.wall;
+    assert_eq!(world.stored(&name).await.unwrap().owed_until, owed_until);
+
+    world.memory.wall -= 20_000;
+    world.change(&name, ScheduleChange::Set(draft));
+    assert_eq!(world.stored(&name).await.unwrap().owed_until, owed_until);
 }

@@ -114,7 +114,20 @@ impl TickRecord {
     }
 }
 
+/// How far a schedule has come. A tick is made only for a host that has read this as it stands. A
+/// commit takes its time and its jobs' numbers before it waits for the board, so one that was sent
+/// sooner would date the job, and list it, before the last tick's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mark {
+    last: i64,
+    is_busy: bool,
+}
+
 impl Schedule {
+    pub fn mark(&self) -> Mark {
+        Mark { last: self.last, is_busy: self.must_not_overlap() }
+    }
+
     pub fn due_at(&self) -> Option<i64> {
         let next = self.next.filter(|_| !self.paused && !self.awaits_its_job());
         next.map(|tick| tick.saturating_add(self.offset))

@@ -39,8 +39,8 @@ pub fn set(ledger: &mut Ledger<'_>, board: &mut Board, name: &Arc<str>, draft: &
         && let Some((timetable, next)) = timetable.zip(schedule.next)
     {
         // Those that a shorter spread makes overdue have not been missed.
-        schedule.owed_until =
-            timetable.last(next, ledger.wall - schedule.offset, 1).pop().unwrap_or(0);
+        let overdue = timetable.last(next, ledger.wall - schedule.offset, 1).pop();
+        schedule.owed_until = schedule.owed_until.max(overdue.unwrap_or(0));
     }
     ledger.events.ticks_changed |= schedule.due_at() != before.due_at();
     board.schedules.change(&named(name), |card| *card = schedule);

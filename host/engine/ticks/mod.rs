@@ -16,7 +16,7 @@ use super::ledger::Ledger;
 use super::submit::Gate;
 use super::{Answer, Command, NewJob, compared};
 use crate::config::Cadence;
-use cards::Template;
+use cards::{Mark, Template};
 
 /// Among a commit's `news` if a tick may now be due sooner. No stage has this name.
 pub const TICKS_CHANGED: &str = "/schedules";
@@ -58,6 +58,7 @@ pub enum Remover {
 pub struct Offer {
     /// The schedule's, as it was read.
     pub content: String,
+    pub mark: Mark,
     /// Or why the host would refuse its request.
     pub job: Result<NewJob, String>,
     /// How long the host has been running.

@@ -20,7 +20,7 @@ pub fn tick<'a>(
 ) -> Answer {
     let (mut schedule, wall) = (board.schedules.read(&named(name)), ledger.wall);
     let is_due = |schedule: &Schedule| schedule.due_at().is_some_and(|at| at <= wall);
-    if !is_due(&schedule) || schedule.content != offer.content {
+    if !is_due(&schedule) || schedule.content != offer.content || schedule.mark() != offer.mark {
         return Answer::Ticked(None);
     } else if edit::is_being_erased(board, &schedule) {
         // The erasure will come to it.

@@ -108,7 +108,8 @@ impl Ticker<'_> {
                 .map_err(|why| format!("{:.300}", why.to_string())),
             false => Err("its stored request is unreadable: set it again".into()),
         };
-        Offer { content: schedule.content.clone(), job, uptime: self.began.elapsed() }
+        let (content, mark) = (schedule.content.clone(), schedule.mark());
+        Offer { content, mark, job, uptime: self.began.elapsed() }
     }
 
     async fn send(&self, offers: Vec<(Arc<str>, Offer)>) -> Result<()> {
