@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio_util::sync::CancellationToken;
 
 use super::Blobs;
 use crate::alarm::Trouble;
@@ -64,6 +65,12 @@ impl<B: Blobs> Blobs for Guarded<B> {
         self.in_turn(self.blobs.put(key, bytes)).await
     }
 
+    async fn put_unless(&self, dropped: &CancellationToken, key: &str, bytes: Bytes) -> Result<()> {
+        let turn = dropped.run_until_cancelled(self.transfers.borrow(1)).await;
+        let _turn = turn.filter(|_| !dropped.is_cancelled()).context("its call has ended")?;
+        self.blobs.put(key, bytes).await
+    }
+
     async fn get(&self, key: &str, range: Range<u64>) -> Result<Option<Bytes>> {
         self.in_turn(self.blobs.get(key, range)).await
     }
@@ -81,5 +88,30 @@ impl<B: Blobs> Blobs for Guarded<B> {
 
     async fn prune(&self, prefix: &str) -> Result<()> {
         self.in_turn(self.blobs.prune(prefix)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tokio_util::task::TaskTracker;
+
+    use super::*;
+    use crate::artifacts::folder::Folder;
+    use crate::artifacts::upload::Upload;
+
+    #[tokio::test]
+    async fn a_write_that_still_waits_for_its_turn_ends_with_its_call() {
+        let dir = tempfile::tempdir().unwrap();
+        let blobs = Arc::new(Guarded::new(Folder::open(dir.path().into()).unwrap(), None));
+        let every_turn = blobs.transfers.borrow(blobs.transfers.size()).await;
+        let writers = TaskTracker::new();
+        let upload = Upload::start(blobs.clone(), writers.clone(), "job/0/1-0".into(), "x".into());
+        tokio::task::yield_now().await;
+        drop((upload, every_turn));
+        writers.close();
+        writers.wait().await;
+        assert_eq!(blobs.get("job/0/1-0", 0..1).await.unwrap(), None);
     }
 }

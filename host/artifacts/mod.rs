@@ -27,6 +27,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio_util::sync::CancellationToken;
 
 pub use checks::Damage;
 pub use download::Downloads;
@@ -61,6 +62,15 @@ pub trait Blobs: Send + Sync {
     }
     /// Durable once it returns. Putting the same bytes again is harmless.
     async fn put(&self, key: &str, bytes: Bytes) -> Result<()>;
+    /// As `put`, but it fails if `dropped` is cancelled while it waits to begin.
+    async fn put_unless(
+        &self,
+        _dropped: &CancellationToken,
+        key: &str,
+        bytes: Bytes,
+    ) -> Result<()> {
+        self.put(key, bytes).await
+    }
     /// Exactly that range, which is not empty; None if the blob is missing or too short.
     async fn get(&self, key: &str, range: Range<u64>) -> Result<Option<Bytes>>;
     /// The names directly under `prefix`, blobs and folders alike; the root is `""`.

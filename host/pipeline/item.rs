@@ -23,7 +23,7 @@ use crate::plugin::{Call, Plugin};
 
 /// A success that took less, and made no file, is logged only at debug level.
 const NOTEWORTHY: Duration = Duration::from_secs(1);
-/// A write that lands later than this after its call has ended is left to the sweep.
+/// After this, an ended call's files are tidied without its last write, and again once that has landed.
 const LONGEST_WRITE: Duration = Duration::from_secs(60);
 
 /// What came of a claim, before it is judged.
@@ -101,7 +101,10 @@ async fn run(runner: Arc<StageRunner>, mut claim: Claim, mut permit: RunPermit, 
     // A guest that was cut off may not have stopped yet, nor its last write have landed.
     if let Some(writers) = writers.filter(|writers| !writers.is_empty()) {
         writers.close();
-        let _ = Box::pin(tokio::time::timeout(LONGEST_WRITE, writers.wait())).await;
+        if Box::pin(tokio::time::timeout(LONGEST_WRITE, writers.wait())).await.is_err() {
+            Box::pin(runner.host.tidy(ticket.item)).await;
+            writers.wait().await;
+        }
     }
     if used_files() || ticket.run > 1 {
         // Boxed: most items make no file, and need not carry this future's size.
