@@ -4,20 +4,24 @@ import { describeMachine } from "./harness/machine.js";
 import { readOptions } from "./harness/options.js";
 import { table } from "./harness/table.js";
 import { cleanUpOnSignals, inFolder } from "./harness/trial.js";
+import { bigJob } from "./scenarios/big-job.js";
 import { bucket } from "./scenarios/bucket.js";
 import { heldOrder, heldOwner, heldRate, manyKeys, manyOwners, timedCrowd } from "./scenarios/crowded.js";
 import { delays } from "./scenarios/delays.js";
 import { bulk, manyPages, pages } from "./scenarios/export.js";
 import { hosts } from "./scenarios/hosts.js";
 import { idle } from "./scenarios/idle.js";
+import { joins } from "./scenarios/joins.js";
 import { latency } from "./scenarios/latency.js";
 import { manyJobs } from "./scenarios/many-jobs.js";
+import { python } from "./scenarios/python.js";
 import { rate } from "./scenarios/rate.js";
 import { interrupt, spin } from "./scenarios/spinning.js";
 import { strain } from "./scenarios/strain.js";
-import { postgres, sqlite } from "./scenarios/throughput.js";
+import { postgres, reuse, sqlite } from "./scenarios/throughput.js";
 import { ticks } from "./scenarios/ticks.js";
 import { turns } from "./scenarios/turns.js";
+import { waiting } from "./scenarios/waiting.js";
 
 /** @type {Record<string, import("./harness/options.js").Scenario>} */
 const SCENARIOS = {
@@ -42,6 +46,11 @@ const SCENARIOS = {
   delays,
   "timed-crowd": timedCrowd,
   ticks,
+  reuse,
+  python,
+  joins,
+  "big-job": bigJob,
+  waiting,
   strain,
   bucket,
 };

@@ -19,6 +19,7 @@ mod resume;
 mod sandbox;
 mod scheduling;
 mod service;
+mod shapes;
 mod stages;
 mod stop;
 mod strain;

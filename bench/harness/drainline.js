@@ -30,25 +30,26 @@ const PLUGINS = {
  * @param {boolean} [settings.untuned] Sets no `concurrency`.
  * @param {boolean} [settings.announce]
  * @param {string} [settings.top] Keys for the top of the config.
+ * @param {string} [settings.both] Keys for both stages.
  * @param {string} [settings.first] Keys for the first stage.
  * @param {string} [settings.more] Tables for its end.
  */
-export function deployNoOps(run, folder, { untuned, announce, top = "", first = "", more = "" } = {}) {
-  const concurrency = untuned ? "" : `concurrency = ${run.concurrency}`;
+export function deployNoOps(run, folder, { untuned, announce, top = "", both = "", first = "", more = "" } = {}) {
+  const shared = untuned ? both : `concurrency = ${run.concurrency}\n${both}`;
   const config = `
     ${top}
     pipelines.work.start = "one"
 
     [stages.one]
     plugin = "no-op"
-    ${concurrency}
+    ${shared}
     config.emit = true
     next = ["two"]
     ${first}
 
     [stages.two]
     plugin = "no-op"
-    ${concurrency}
+    ${shared}
     ${announce ? `config.log = "${STAGE_TWO}"` : ""}
     ${more}`;
   return deploy(run, folder, config);

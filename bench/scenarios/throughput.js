@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { deployNoOps, Host } from "../harness/drainline.js";
+import { CALLS } from "../harness/fans.js";
 import { flood } from "../harness/load.js";
 import { interleave } from "../harness/rounds.js";
 import { startPostgres } from "../harness/servers.js";
@@ -53,6 +54,30 @@ export async function sqlite(run) {
     },
     ...sinceBaseline("… against the baseline", "Drainline"),
     ...sinceBaseline("… against the baseline, with no `concurrency` set", "Drainline, untuned"),
+  ];
+}
+
+/** @type {import("../harness/options.js").Scenario} */
+export async function reuse(run) {
+  const jobs = run.scaled(JOBS);
+  /** @param {keyof typeof CALLS} calls */
+  const drainline = (calls) => ({
+    [calls]: trial(jobs, async (folder) => {
+      await deployNoOps(run, folder, { both: CALLS[calls] });
+      return Host.start(run, folder);
+    }),
+  });
+  const bullmq = nodeTrials("BullMQ", jobs, { library: "bullmq" });
+  const { ours, best } = await race(run, { ...drainline("fresh"), ...drainline("reused") }, bullmq);
+  const [reused, fresh] = [ours("reused"), { name: "fresh instances", value: ours("fresh").value }];
+  return [
+    {
+      work: "Two no-op stages on SQLite, with reused instances",
+      ...reused,
+      against: best(bullmq),
+      target: { atLeast: 6 },
+    },
+    { work: "… against its own default", ...reused, against: fresh },
   ];
 }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::extract::Path;
-use super::jobs::show_job;
+use super::jobs::{View, show_job};
 use super::view::Job;
 use super::{App, Problem};
 use crate::engine::{Cancelled, JobId, Retried, State, Woken};
@@ -26,11 +26,11 @@ pub async fn to_the_end<T: Send + 'static>(
 
 /// Cancel a job
 ///
-/// Stops its running plugins and sends no notice. Cancelling twice is harmless.
+/// Stops its running plugins and sends no notice but its pipeline's `on_end`. Cancelling twice is harmless.
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", tag = "jobs",
     params(("id" = Uuid, Path)),
     responses(
-        (status = 200, description = "The cancelled job", body = Job),
+        (status = 200, description = "The job. It is cancelled, or will be once its `on_end` is over", body = Job),
         (status = 404, description = "There is no such job"),
         (status = 409, description = "It has already succeeded or failed"),
     ),
@@ -38,7 +38,7 @@ pub async fn to_the_end<T: Send + 'static>(
 pub async fn cancel_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
     let jobs = app.jobs.clone();
     match to_the_end(async move { jobs.cancel(id).await }).await? {
-        Cancelled::Done => show_job(app, id, ONCE_DONE).await,
+        Cancelled::Done | Cancelled::Begun(_) => show_job(app, (id, View::Full), ONCE_DONE).await,
         Cancelled::AlreadyEnded(state) => Err(already_ended(id, state)),
         Cancelled::NotFound => Err(Problem::no_job(id)),
     }
@@ -68,17 +68,20 @@ pub async fn delete_job(app: App, Path(id): Path<JobId>) -> Result<StatusCode, P
     responses(
         (status = 200, description = "The job, with its failed items queued again", body = Job),
         (status = 404, description = "There is no such job"),
-        (status = 409, description = "Nothing failed, the artifacts it needs are gone, or another job holds its `unique_by` value"),
+        (status = 409, description = "Nothing failed, its joins have run, the artifacts it needs are gone, or another job holds its `unique_by` value"),
     ),
 )]
 pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
     let refuse = |why: &str| Problem::conflict(format!("cannot retry job {id}: {why}"));
     let jobs = app.jobs.clone();
     match to_the_end(async move { jobs.retry(id).await }).await? {
-        Retried::Done | Retried::Partly(_) => show_job(app, id, ONCE_DONE).await,
+        Retried::Done | Retried::Partly(_) => show_job(app, (id, View::Full), ONCE_DONE).await,
         Retried::NothingFailed(State::Cancelled) => Err(refuse("it was cancelled")),
         Retried::NothingFailed(state) => {
             Err(refuse(&format!("its state is {state}, and it has no failed item")))
+        }
+        Retried::JoinsOver => {
+            Err(refuse("the joins that its failed items lead to have run without them"))
         }
         Retried::ArtifactsGone => Err(refuse("the artifacts that it needs have expired")),
         Retried::Conflict(other) => {
@@ -90,7 +93,7 @@ pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Response, Prob
 
 /// Wake a job
 ///
-/// Its items that wait for a time are due at once: those before `run_at`, in a debounce, in backoff or suspended.
+/// Its items that wait for a time are due at once: those before `run_at`, in a debounce, in backoff, asleep or suspended.
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/wake", tag = "jobs",
     params(("id" = Uuid, Path)),
     responses(
@@ -101,7 +104,7 @@ pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Response, Prob
 )]
 pub async fn wake_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
     match app.jobs.wake(&[id]).await?.pop().unwrap_or(Woken::NotFound) {
-        Woken::Done | Woken::NotWaiting => show_job(app, id, ONCE_DONE).await,
+        Woken::Done | Woken::NotWaiting => show_job(app, (id, View::Full), ONCE_DONE).await,
         Woken::AlreadyEnded(state) => Err(already_ended(id, state)),
         Woken::NotFound => Err(Problem::no_job(id)),
     }

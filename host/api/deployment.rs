@@ -35,6 +35,12 @@ pub struct Stage {
     gone: bool,
     plugin: Option<String>,
     next: Vec<String>,
+    /// The entries of its `next`, with their rules.
+    routes: Vec<Route>,
+    /// Null unless it is a join.
+    join: Option<Join>,
+    /// Null unless it has `wait`, and so no plugin.
+    wait: Option<Wait>,
     on_failure: Option<String>,
     /// Per host.
     concurrency: u32,
@@ -51,6 +57,26 @@ pub struct Stage {
     problem: Option<String>,
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Route {
+    stage: String,
+    /// By JSON pointer: the values that it may lead to.
+    when: Option<BTreeMap<String, Vec<serde_json::Value>>>,
+    otherwise: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Join {
+    /// The stage for each of whose items it runs. Null for the job.
+    scope: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Wait {
+    /// Empty for a sleep.
+    signals: Vec<String>,
+}
+
 impl Stage {
     fn new(
         name: String,
@@ -58,11 +84,22 @@ impl Stage {
         stats: StageStats,
         problem: Option<String>,
     ) -> Self {
+        let routes = settings.iter().flat_map(|stage| stage.next.clone());
+        let wait = settings.and_then(|stage| stage.wait.as_ref());
         Self {
             name,
             gone: settings.is_none(),
-            plugin: settings.map(|stage| stage.plugin.clone()),
-            next: settings.map(|stage| stage.next.clone()).unwrap_or_default(),
+            plugin: settings.filter(|stage| stage.wait.is_none()).map(|stage| stage.plugin.clone()),
+            next: settings.iter().flat_map(|stage| stage.next_stages()).map(String::from).collect(),
+            routes: routes
+                .map(|config::Route { stage, when, otherwise }| Route { stage, when, otherwise })
+                .collect(),
+            join: settings.and_then(|stage| match &stage.join {
+                config::Join::No => None,
+                config::Join::ForJob => Some(Join { scope: None }),
+                config::Join::ForEach(scope) => Some(Join { scope: Some(scope.clone()) }),
+            }),
+            wait: wait.map(|wait| Wait { signals: wait.signals.clone().unwrap_or_default() }),
             on_failure: settings.and_then(|stage| stage.on_failure.clone()),
             concurrency: settings.map_or(0, |stage| stage.concurrency),
             paused: stats.paused,
@@ -81,6 +118,8 @@ pub struct Pipeline {
     name: String,
     /// The stage that its jobs begin in.
     start: String,
+    /// The stage that hears of their end.
+    on_end: Option<String>,
     unique_by: Option<String>,
     owner_by: Option<String>,
     order_by: Option<String>,
@@ -111,8 +150,8 @@ pub async fn get_stats(app: App) -> Result<Json<Stats>, Problem> {
         Stage::new(name, settings, stats, problem)
     });
     let pipelines = config.pipelines.clone().into_iter().map(|(name, pipeline)| {
-        let config::Pipeline { start, unique_by, owner_by, order_by, .. } = pipeline;
-        Pipeline { name, start, unique_by, owner_by, order_by }
+        let config::Pipeline { start, on_end, unique_by, owner_by, order_by, .. } = pipeline;
+        Pipeline { name, start, on_end, unique_by, owner_by, order_by }
     });
     Ok(Json(Stats {
         jobs: stats.jobs,

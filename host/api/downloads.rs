@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use axum::body::Body;
 use axum::http::header::{
-    ACCEPT, ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE,
+    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_RANGE,
     CONTENT_SECURITY_POLICY, CONTENT_TYPE, ETAG, IF_MATCH, IF_NONE_MATCH, IF_RANGE, RANGE,
     X_CONTENT_TYPE_OPTIONS,
 };
@@ -16,14 +16,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::extract::Path;
 use super::memory::WAIT_FOR_ROOM;
+use super::pages::{self, NOT_VALID, bad_link, gone};
 use super::{App, Problem};
 use crate::artifacts::{Damage, LinkError};
 use crate::pipeline::Jobs;
 use crate::store::Artifact;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
-
-const NOT_VALID: &str = "This link is not valid. Was all of it copied?";
 
 /// A plugin chooses a file's bytes and type, so a browser must never run it on our origin.
 const INERT: [(HeaderName, &str); 3] = [
@@ -69,24 +68,16 @@ pub fn cut_short(headers: &HeaderMap) -> Response {
 }
 
 fn refuse(problem: Problem, asked: &HeaderMap) -> Response {
-    let from_browser = text(asked, ACCEPT).is_some_and(|types| types.contains("text/html"));
-    if from_browser { page(problem) } else { problem.into_response() }
+    pages::refuse("Download unavailable", problem, asked)
 }
 
 async fn find(jobs: &Jobs, link: (String, String, String, String)) -> Result<Artifact, Problem> {
     let (id, expiry, signature, name) = link;
-    let forged = || Problem::new(StatusCode::FORBIDDEN, NOT_VALID);
-    let gone = |why| Problem::new(StatusCode::GONE, format!("{why} Ask for a new one."));
-    let id = jobs.verify_link(&id, &expiry, &signature).map_err(|error| match error {
-        LinkError::Forged => forged(),
-        LinkError::Expired(at) => {
-            gone(format!("This link expired on {}.", at.strftime("%-d %B %Y at %H:%M UTC")))
-        }
-    })?;
+    let id = jobs.verify_link(&id, &expiry, &signature).map_err(bad_link)?;
     match jobs.artifact(id).await.map_err(unreadable)? {
         Some(artifact) if artifact.published && artifact.output.name == name => Ok(artifact),
-        Some(_) => Err(forged()),
-        None => Err(gone("This file has expired or was deleted.".into())),
+        Some(_) => Err(bad_link(LinkError::Forged)),
+        None => Err(gone("This file has expired or was deleted.")),
     }
 }
 
@@ -179,15 +170,6 @@ fn disposition(name: &str) -> String {
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
-}
-
-/// For a person who followed a link. Every detail is this file's own text, so none is escaped.
-fn page(problem: Problem) -> Response {
-    let html = include_str!("unavailable.html").replace("{detail}", &problem.detail);
-    let policy = [(CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'")];
-    let (head, _) = problem.into_response().into_parts();
-    (head.status, head.headers, policy, [(CONTENT_TYPE, "text/html; charset=utf-8")], html)
-        .into_response()
 }
 
 #[cfg(test)]

@@ -13,13 +13,14 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::extract::Path;
+use super::extract::{Path, Query};
+use super::jobs::{View, ViewQuery};
 use super::memory::NoRoom;
 use super::view::Job;
 use super::{App, Problem};
 use crate::engine::JobId;
 use crate::engine::waiting::{Reason, Stages};
-use crate::store::{Revision, Span};
+use crate::store::Revision;
 
 /// A comment this often keeps proxies from closing a quiet stream.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -36,15 +37,21 @@ const LONGEST_READ: Duration = Duration::from_secs(2);
 /// A `job` event carries the whole job, at once and after each change; quick changes are merged.
 /// The stream ends with the job, with a `deleted` event, or when the host stops.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/events", tag = "jobs",
-    params(("id" = Uuid, Path)),
+    params(("id" = Uuid, Path), ViewQuery),
     responses(
         (status = 200, description = "Server-sent events", content_type = "text/event-stream"),
+        (status = 400, description = "There is no such `view`"),
         (status = 404, description = "There is no such job"),
     ),
 )]
-pub async fn watch_job(app: App, Path(id): Path<JobId>) -> Result<impl IntoResponse, Problem> {
+pub async fn watch_job(
+    app: App,
+    Path(id): Path<JobId>,
+    Query(query): Query<ViewQuery>,
+) -> Result<impl IntoResponse, Problem> {
     let close = app.close.clone();
-    let mut watch = Watch { app, id, seen: None, told: None, weight: 0 };
+    let mut watch =
+        Watch { app, id, view: query.view.unwrap_or_default(), seen: None, told: None, weight: 0 };
     let (first, watch) = match watch.look(Duration::ZERO).await {
         Ok(Sight::Changed { event, has_ended }) => (event, (!has_ended).then_some(watch)),
         Ok(Sight::Same | Sight::Gone) => return Err(Problem::no_job(id)),
@@ -74,6 +81,7 @@ fn comment() -> Bytes {
 struct Watch {
     app: App,
     id: JobId,
+    view: View,
     /// As they were just before the job was last read, with whether its owner was paused.
     seen: Option<(Revision, Stages, bool)>,
     /// A hash of the last event.
@@ -90,7 +98,7 @@ enum Sight {
 
 impl Watch {
     async fn look(&mut self, patience: Duration) -> Result<Sight> {
-        let (memory, jobs) = (&self.app.memory, self.app.jobs.clone());
+        let (memory, jobs, view) = (&self.app.memory, self.app.jobs.clone(), self.view);
         let Some(revision) = jobs.revision(self.id).await? else { return Ok(Sight::Gone) };
         let is_paused = match &revision.owner {
             Some(owner) => self.app.owners.read(owner).await?.is_stopped(),
@@ -100,15 +108,16 @@ impl Watch {
         if self.seen.as_ref() == Some(&now) {
             return Ok(Sight::Same);
         }
-        let Some(held) = memory.read(&jobs, (self.id, Span::Whole), self.weight, patience).await?
+        let Some(held) = memory.read(&jobs, (self.id, view.span()), self.weight, patience).await?
         else {
             return Ok(Sight::Gone);
         };
         let (has_ended, holdups) =
             (held.job.state.has_ended(), jobs.holdups_of(&held.job, Some(now.1.clone())).await?);
         self.weight = held.weight;
-        let (event, hash) =
-            held.write(move |job, text| write(Job::new(&jobs, job, &holdups)?, text)).await?;
+        let (event, hash) = held
+            .write(move |job, text| write(Job::new(&jobs, (job, view), &holdups)?, text))
+            .await?;
         self.seen = Some(now);
         let is_news = self.told.replace(hash) != Some(hash);
         Ok(if is_news { Sight::Changed { event, has_ended } } else { Sight::Same })
@@ -151,9 +160,10 @@ fn write(job: Job, text: &mut Vec<u8>) -> Result<u64> {
 
     let mut hasher = DefaultHasher::new();
     job.state.has_ended().hash(&mut hasher);
+    serde_json::to_string(&job.item_counts)?.hash(&mut hasher);
     for mut item in job.items {
-        // What it emitted changes only with its state.
-        (item.due_at, item.emitted) = (None, None);
+        // What it emitted changes only with its state, and its input only before it starts.
+        (item.due_at, item.emitted, item.input) = (None, None, None);
         item.waiting.take_if(|it| {
             !matches!(
                 it.reason,

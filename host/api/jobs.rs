@@ -1,4 +1,4 @@
-//! Reads jobs and their items, one or a page at a time.
+//! Reads jobs, one or a page at a time.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -9,41 +9,77 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Path, Query};
 use super::memory::{NoRoom, WAIT_FOR_ROOM};
-use super::view::{Item, Job};
+use super::view::Job;
 use super::{App, Problem};
 use crate::engine::waiting::Stages;
-use crate::engine::{ITEM_BITS, JobId, State};
+use crate::engine::{JobId, State};
 use crate::json;
 use crate::store::{Filter, PAGE_BUDGET, Span};
 
 pub const JSON: &str = "application/json";
 const DEFAULT_JOBS: u32 = 50;
-const DEFAULT_ITEMS: u32 = 100;
 pub const MAX_LIMIT: u32 = 1000;
+
+#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum View {
+    #[default]
+    Full,
+    Summary,
+}
+
+impl View {
+    pub fn span(self) -> Span {
+        match self {
+            Self::Full => Span::Cut,
+            Self::Summary => Span::Summary,
+        }
+    }
+}
+
+// Other parameters have always been ignored here.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ViewQuery {
+    /// `summary` leaves out `items`, `artifacts` and `request`, and costs the same for any job.
+    #[param(inline)]
+    pub view: Option<View>,
+}
 
 /// Get a job
 #[utoipa::path(get, path = "/api/v1/jobs/{id}", tag = "jobs",
-    params(("id" = Uuid, Path)),
+    params(("id" = Uuid, Path), ViewQuery),
     responses(
         (status = 200, description = "The job", body = Job),
+        (status = 400, description = "There is no such `view`"),
         (status = 404, description = "There is no such job"),
     ),
 )]
-pub async fn get_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
-    show_job(app, id, WAIT_FOR_ROOM).await
+pub async fn get_job(
+    app: App,
+    Path(id): Path<JobId>,
+    Query(query): Query<ViewQuery>,
+) -> Result<Response, Problem> {
+    show_job(app, (id, query.view.unwrap_or_default()), WAIT_FOR_ROOM).await
 }
 
-pub async fn show_job(app: App, id: JobId, patience: Duration) -> Result<Response, Problem> {
-    let held = app.memory.read(&app.jobs, (id, Span::Whole), 0, patience).await?;
+pub async fn show_job(
+    app: App,
+    (id, view): (JobId, View),
+    patience: Duration,
+) -> Result<Response, Problem> {
+    let held = app.memory.read(&app.jobs, (id, view.span()), 0, patience).await?;
     let held = held.ok_or_else(|| Problem::no_job(id))?;
     let holdups = app.jobs.holdups_of(&held.job, None).await?;
     let (text, ()) = held
-        .write(move |job, text| Ok(json::write(text, &Job::new(&app.jobs, job, &holdups)?)?))
+        .write(move |job, text| {
+            Ok(json::write(text, &Job::new(&app.jobs, (job, view), &holdups)?)?)
+        })
         .await?;
     Ok(([(CONTENT_TYPE, JSON)], text).into_response())
 }
@@ -51,55 +87,6 @@ pub async fn show_job(app: App, id: JobId, patience: Duration) -> Result<Respons
 pub fn checked(limit: u32) -> Result<u32, Problem> {
     let refusal = || Problem::bad_request(format!("limit must be from 1 to {MAX_LIMIT}"));
     Some(limit).filter(|limit| (1..=MAX_LIMIT).contains(limit)).ok_or_else(refusal)
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct ItemQuery {
-    /// The previous page's `next_cursor`.
-    #[param(value_type = Option<String>, pattern = "^[0-9]{1,9}$")]
-    cursor: Option<u32>,
-    /// The most items in the page. A page of large items holds fewer.
-    #[param(minimum = 1, maximum = 1000, default = 100)]
-    limit: Option<u32>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct ItemPage {
-    /// Oldest first. None is abridged, and each has all that it emitted.
-    items: Vec<Item>,
-    /// Null on the last page.
-    next_cursor: Option<String>,
-}
-
-/// List a job's items
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/items", tag = "jobs",
-    params(("id" = Uuid, Path), ItemQuery),
-    responses(
-        (status = 200, description = "A page of its items", body = ItemPage),
-        (status = 400, description = "A parameter is unknown or malformed"),
-        (status = 404, description = "There is no such job"),
-    ),
-)]
-pub async fn list_items(
-    app: App,
-    Path(id): Path<JobId>,
-    Query(query): Query<ItemQuery>,
-) -> Result<Response, Problem> {
-    // A higher number would reach into the next job's keys.
-    let first = query.cursor.unwrap_or(0).min((1 << ITEM_BITS) - 1);
-    let span = Span::Page { first, limit: checked(query.limit.unwrap_or(DEFAULT_ITEMS))? };
-    let held = app.memory.read(&app.jobs, (id, span), 0, WAIT_FOR_ROOM).await?;
-    let held = held.ok_or_else(|| Problem::no_job(id))?;
-    let holdups = app.jobs.holdups_of(&held.job, None).await?;
-    let written = held.write(move |job, text| {
-        let last = job.items.last().filter(|_| job.more_items);
-        let next_cursor = last.map(|item| (item.id.number + 1).to_string());
-        let items = job.items.into_iter().map(|item| Item::new(item, &holdups));
-        Ok(json::write(text, &ItemPage { items: items.collect::<Result<_>>()?, next_cursor })?)
-    });
-    Ok(([(CONTENT_TYPE, JSON)], written.await?.0).into_response())
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -122,6 +109,9 @@ pub struct ListQuery {
     /// The most jobs in the page. A page of large jobs holds fewer.
     #[param(minimum = 1, maximum = 1000, default = 50)]
     limit: Option<u32>,
+    /// `summary` leaves out each job's `items`, `artifacts` and `request`.
+    #[param(inline)]
+    view: Option<View>,
 }
 
 #[derive(ToSchema)]
@@ -155,12 +145,23 @@ impl IntoResponse for JobPage {
     ),
 )]
 pub async fn list_jobs(app: App, Query(query): Query<ListQuery>) -> Result<JobPage, Problem> {
-    let ListQuery { state, pipeline, stage, owner, since, cursor, limit } = query;
+    let ListQuery { state, pipeline, stage, owner, since, cursor, limit, view } = query;
     let filter = Filter { state, pipeline, stage, owner, since, unfinished: false };
-    Ok(page(&app, filter, cursor, checked(limit.unwrap_or(DEFAULT_JOBS))?).await?)
+    Ok(page(
+        &app,
+        (filter, view.unwrap_or_default()),
+        cursor,
+        checked(limit.unwrap_or(DEFAULT_JOBS))?,
+    )
+    .await?)
 }
 
-async fn page(app: &App, filter: Filter, mut cursor: Option<i64>, limit: u32) -> Result<JobPage> {
+async fn page(
+    app: &App,
+    (filter, view): (Filter, View),
+    mut cursor: Option<i64>,
+    limit: u32,
+) -> Result<JobPage> {
     let stages = app.jobs.stage_holdups().await?;
     let (mut jobs, mut size) = (Vec::new(), 0);
     let ended_at =
@@ -171,7 +172,7 @@ async fn page(app: &App, filter: Filter, mut cursor: Option<i64>, limit: u32) ->
             if size >= PAGE_BUDGET {
                 return Ok(ended_at(cursor, jobs));
             }
-            match shown(app, id, filter.state, &stages, jobs.is_empty()).await {
+            match shown(app, (id, view), filter.state, &stages, jobs.is_empty()).await {
                 Ok(json) => {
                     size += json.as_ref().map_or(0, Bytes::len);
                     jobs.extend(json);
@@ -196,14 +197,14 @@ async fn page(app: &App, filter: Filter, mut cursor: Option<i64>, limit: u32) ->
 /// was listed.
 async fn shown(
     app: &App,
-    id: JobId,
+    (id, view): (JobId, View),
     state: Option<State>,
     stages: &Stages,
     is_first: bool,
 ) -> Result<Option<Bytes>> {
     // Pages that waited for more room while they held some would wait for each other.
     let patience = if is_first { WAIT_FOR_ROOM } else { Duration::ZERO };
-    let held = app.memory.read(&app.jobs, (id, Span::Whole), 0, patience).await?;
+    let held = app.memory.read(&app.jobs, (id, view.span()), 0, patience).await?;
     let Some(held) = held.filter(|held| state.is_none_or(|is| is == held.job.state)) else {
         return Ok(None);
     };
@@ -211,7 +212,7 @@ async fn shown(
         (app.jobs.clone(), app.jobs.holdups_of(&held.job, Some(stages.clone())).await?);
     let written = held.write(move |job, text| {
         text.extend((!is_first).then_some(b','));
-        Ok(json::write(text, &Job::new(&jobs, job, &holdups)?)?)
+        Ok(json::write(text, &Job::new(&jobs, (job, view), &holdups)?)?)
     });
     Ok(Some(written.await?.0))
 }

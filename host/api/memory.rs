@@ -71,7 +71,7 @@ impl Memory {
             };
             let loan = share.borrow_within(weight, patience).await.context(NoRoom)?;
             // A read that is dropped would go on in the store, with its loan given back.
-            let (jobs, most) = (jobs.clone(), weight);
+            let (jobs, span, most) = (jobs.clone(), span.clone(), weight);
             let read = async move {
                 Ok(jobs.read(id, span, most).await?.map(|job| Held { job, weight, loan }))
             };

@@ -8,14 +8,17 @@ mod deployment;
 mod downloads;
 mod events;
 mod extract;
+mod items;
 mod jobs;
 mod memory;
 mod openapi;
 pub mod owners;
+mod pages;
 mod probes;
 mod problem;
 pub mod schedules;
 mod server;
+pub mod signals;
 mod slow_clients;
 mod submit;
 pub mod view;
@@ -34,6 +37,7 @@ use utoipa_axum::routes;
 
 use crate::pipeline::{Front, Intake, Jobs, Owners, Schedules, Status};
 pub use extract::MAX_BODY_SIZE;
+pub use items::ArtifactPage;
 pub use jobs::MAX_LIMIT;
 use memory::Memory;
 use problem::Problem;
@@ -67,8 +71,9 @@ pub async fn serve(
     close: CancellationToken,
 ) -> anyhow::Result<()> {
     let (status, memory) = (front.status.clone(), Memory::new(front.status.config().api_memory));
-    let (bodies, router) = (memory.bodies.clone(), router(front, memory, close.clone())?);
-    server::Server { status, bodies, router, stop_accepting, close }.run(listener).await;
+    let (jobs, bodies, router) =
+        (front.jobs.clone(), memory.bodies.clone(), router(front, memory, close.clone())?);
+    server::Server { status, jobs, bodies, router, stop_accepting, close }.run(listener).await;
     Ok(())
 }
 
@@ -77,7 +82,10 @@ fn router(front: Front, memory: Memory, close: CancellationToken) -> anyhow::Res
         .routes(routes!(submit::submit_job))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job, control::delete_job))
-        .routes(routes!(jobs::list_items))
+        .routes(routes!(items::list_items))
+        .routes(routes!(items::list_artifacts))
+        .routes(routes!(signals::signal_job))
+        .routes(routes!(signals::show_link, signals::follow_link))
         .routes(routes!(events::watch_job))
         .routes(routes!(control::cancel_job))
         .routes(routes!(control::retry_job))
@@ -130,6 +138,8 @@ fn router(front: Front, memory: Memory, close: CancellationToken) -> anyhow::Res
 async fn no_route(uri: Uri, headers: HeaderMap) -> Response {
     if uri.path().starts_with("/files/") {
         return downloads::cut_short(&headers);
+    } else if uri.path().starts_with(signals::LINKS) {
+        return signals::refuse(Problem::not_found(pages::NOT_VALID), &headers);
     }
     Problem::not_found("there is no such route; /openapi.json lists them").into_response()
 }

@@ -24,10 +24,10 @@ use tokio_util::task::TaskTracker;
 
 use super::extract::Payload;
 use super::slow_clients::{Impatient, Phase};
-use super::{Problem, auth};
+use super::{Problem, auth, signals};
 use crate::budget::Budget;
 use crate::descriptors;
-use crate::pipeline::Status;
+use crate::pipeline::{Jobs, Status};
 
 /// Room for the cookies of a site that shares our origin.
 const MAX_HEADER_SIZE: usize = 32 * 1024;
@@ -40,6 +40,7 @@ const LINGER: Duration = Duration::from_secs(2);
 
 pub struct Server {
     pub status: Status,
+    pub jobs: Jobs,
     pub bodies: Budget,
     pub router: Router,
     pub stop_accepting: CancellationToken,
@@ -139,7 +140,7 @@ impl Server {
         connection.await
     }
 
-    /// Only the API takes bodies, and only with the token.
+    /// A body is read only with the token, or with a signal's link.
     async fn respond(
         &self,
         routes: &TowerToHyperService<Router>,
@@ -148,8 +149,11 @@ impl Server {
         let (mut head, body) = request.into_parts();
         let mut unread = !body.is_end_stream();
         let admitted = async {
-            if head.uri.path().starts_with("/api/") {
+            let is_api = head.uri.path().starts_with("/api/");
+            if is_api {
                 auth::admit(&self.status.config(), &head.headers)?;
+            }
+            if is_api || signals::is_signed(&self.jobs, &head.method, &head.uri) {
                 head.extensions.insert(Payload::read(body, &self.bodies).await?);
                 unread = false;
             }

@@ -1,6 +1,8 @@
 //! A job as clients see it. These fields are a public contract: add, but never rename or drop.
 //! A job goes out through `json::write`, and comes in through `json::read`.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,10 +11,11 @@ use utoipa::openapi::schema::AdditionalProperties;
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema};
 use uuid::Uuid;
 
+use super::jobs::View;
 use crate::engine::{CallOutcome, CallRecord, ItemId, Priority, Progress, ScheduleTick, State};
 use crate::json::Verbatim;
 use crate::pipeline::{Holdups, Jobs, Waiting};
-use crate::store::{self};
+use crate::store::{self, JobCounts};
 
 /// Any JSON object.
 // Some generators make a bare `object` into a type with no fields.
@@ -38,7 +41,7 @@ pub struct Receipt {
     pub warnings: Vec<String>,
 }
 
-/// One accepted request.
+/// One accepted request. A summary leaves out `request`, `items` and `artifacts`.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Job {
     pub id: Uuid,
@@ -53,13 +56,23 @@ pub struct Job {
     pub schedule: Option<ScheduleTick>,
     // Null if its stored form is damaged.
     #[schema(schema_with = <AnyObject as utoipa::PartialSchema>::schema)]
-    pub request: Verbatim,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Verbatim>,
     pub created_at: Timestamp,
     pub finished_at: Option<Timestamp>,
+    /// All its items, by stage and state.
+    #[serde(default)]
+    pub item_counts: BTreeMap<String, JobCounts>,
+    /// Whether `items` or `artifacts` is cut at 10,000. It is left out unless one is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
     /// Oldest first, so a parent comes before its children.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<Item>,
     /// Those that are published and have not expired.
-    pub artifacts: Vec<Artifact>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub artifacts: Option<Vec<Artifact>>,
 }
 
 /// One input waiting for, or run by, one stage.
@@ -82,6 +95,10 @@ pub struct Item {
     pub due_at: Option<Timestamp>,
     pub plugin_digest: Option<String>,
     pub progress: Option<Progress>,
+    /// Null if an earlier release has dropped it. Only a page of items has one of more than 2 KiB.
+    #[serde(default)]
+    #[schema(value_type = Option<serde_json::Value>)]
+    pub input: Option<Verbatim>,
     /// Null once the job's items, in order, have emitted more than 32 MiB.
     #[schema(value_type = Option<Vec<serde_json::Value>>, required)]
     pub emitted: Option<Verbatim>,
@@ -125,9 +142,14 @@ pub struct Artifact {
 }
 
 impl Job {
-    pub(super) fn new(jobs: &Jobs, job: store::Job, holdups: &Holdups) -> Result<Self> {
+    pub(super) fn new(
+        jobs: &Jobs,
+        (job, view): (store::Job, View),
+        holdups: &Holdups,
+    ) -> Result<Self> {
         let items = job.items.into_iter().map(|item| Item::new(item, holdups));
         let published = job.artifacts.into_iter().filter(|artifact| artifact.published);
+        let is_full = matches!(view, View::Full);
         Ok(Self {
             id: job.id,
             pipeline: job.pipeline,
@@ -136,12 +158,20 @@ impl Job {
             priority: job.priority,
             run_at: job.run_at,
             schedule: job.tick.as_ref().map(ScheduleTick::from),
-            request: Verbatim::new(job.request).unwrap_or_else(|_| Verbatim::null()),
+            request: is_full
+                .then(|| Verbatim::new(job.request).unwrap_or_else(|_| Verbatim::null())),
             created_at: job.created_at,
             finished_at: job.finished_at,
             items: items.collect::<Result<_>>()?,
-            artifacts: published.map(|artifact| Artifact::new(jobs, artifact)).collect(),
+            item_counts: job.item_counts,
+            truncated: job.is_cut,
+            artifacts: is_full
+                .then(|| published.map(|artifact| Artifact::new(jobs, artifact)).collect()),
         })
+    }
+
+    pub fn artifacts(&self) -> &[Artifact] {
+        self.artifacts.as_deref().unwrap_or_default()
     }
 }
 
@@ -163,7 +193,8 @@ impl Item {
             blocked: blocked.flatten(),
             waiting,
             due_at: item.due_in.and_then(|wait| Timestamp::now().checked_add(wait).ok()),
-            plugin_digest: item.digest,
+            plugin_digest: item.digest.filter(|digest| !digest.is_empty()),
+            input: item.input.and_then(|input| Verbatim::new(input).ok()),
             progress: history.progress,
             emitted: item.emitted.map(Verbatim::new).transpose()?,
             error: history.error,
@@ -189,7 +220,7 @@ impl Attempt {
 }
 
 impl Artifact {
-    fn new(jobs: &Jobs, artifact: store::Artifact) -> Self {
+    pub(super) fn new(jobs: &Jobs, artifact: store::Artifact) -> Self {
         let link = jobs.link(&artifact);
         Self {
             id: artifact.id.to_string(),

@@ -1,4 +1,6 @@
-//! Signed, expiring download links: `/files/ID/EXPIRY/SIGNATURE/NAME`.
+//! Signed, expiring links: `/files/ID/EXPIRY/SIGNATURE/NAME` and `/signals/ITEM/NAME/EXPIRY/SIGNATURE`.
+
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -6,7 +8,8 @@ use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::hmac;
 
-use crate::engine::ArtifactId;
+use crate::config::YEAR;
+use crate::engine::{ArtifactId, ItemId};
 use crate::store::Artifact;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
@@ -35,7 +38,7 @@ impl Links {
         let end = artifact.expires_at.unwrap_or_else(|| Timestamp::now() + artifact.ttl);
         let seconds = end.as_second();
         let signed = format!("{}/{seconds}", artifact.id);
-        let signature = URL_SAFE_NO_PAD.encode(hmac::sign(&self.0, signed.as_bytes()));
+        let signature = self.signature(&signed);
         let name = utf8_percent_encode(&artifact.output.name, ESCAPED);
         Link {
             url: format!("{base}/files/{signed}/{signature}/{name}"),
@@ -43,29 +46,58 @@ impl Links {
         }
     }
 
-    /// Checks a link's first three segments, in constant time.
+    /// For a name that `check_signal_name` allows, and at most a year.
+    pub fn sign_signal(&self, base: &str, (item, name): (ItemId, &str), lasts: Duration) -> String {
+        let seconds = Timestamp::now().as_second() + 1 + lasts.min(YEAR).as_secs() as i64;
+        let signed = format!("signals/{item}/{name}/{seconds}");
+        format!("{base}/{signed}/{}", self.signature(&signed))
+    }
+
+    /// Checks a link's first three segments.
     pub fn verify(&self, id: &str, expiry: &str, signature: &str) -> Result<ArtifactId, LinkError> {
+        self.check(id.parse().ok(), &format!("{id}/{expiry}"), expiry, signature)
+    }
+
+    /// `path` is what follows `/signals/`. No artifact's id begins as what is signed here does.
+    pub fn verify_signal<'a>(&self, path: &'a str) -> Result<(ItemId, &'a str), LinkError> {
+        let [item, name, expiry, signature] = Vec::from_iter(path.split('/'))[..] else {
+            return Err(LinkError::Forged);
+        };
+        let named = item.parse().ok().map(|item| (item, name));
+        self.check(named, &format!("signals/{item}/{name}/{expiry}"), expiry, signature)
+    }
+
+    fn signature(&self, signed: &str) -> String {
+        URL_SAFE_NO_PAD.encode(hmac::sign(&self.0, signed.as_bytes()))
+    }
+
+    /// In constant time.
+    fn check<T>(
+        &self,
+        named: Option<T>,
+        signed: &str,
+        expiry: &str,
+        signature: &str,
+    ) -> Result<T, LinkError> {
         let genuine = || {
             let signature = URL_SAFE_NO_PAD.decode(signature).ok()?;
-            hmac::verify(&self.0, format!("{id}/{expiry}").as_bytes(), &signature).ok()?;
-            Some((id.parse().ok()?, Timestamp::from_second(expiry.parse().ok()?).ok()?))
+            hmac::verify(&self.0, signed.as_bytes(), &signature).ok()?;
+            Some((named?, Timestamp::from_second(expiry.parse().ok()?).ok()?))
         };
         match genuine() {
             None => Err(LinkError::Forged),
             Some((_, end)) if end <= Timestamp::now() => Err(LinkError::Expired(end)),
-            Some((id, _)) => Ok(id),
+            Some((named, _)) => Ok(named),
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use proptest::prelude::*;
 
     use super::*;
-    use crate::engine::{ItemId, Output};
+    use crate::engine::Output;
 
     fn artifact(numbers: (u128, u32, u32), name: String, seconds_left: i64) -> Artifact {
         let (media_type, size, sha256, parts) = Default::default();

@@ -266,6 +266,22 @@ impl Workspace {
         }
     }
 
+    /// About how many bytes `rest` would free.
+    pub fn in_memory(&self) -> usize {
+        let in_transit = usize::from(self.upload.is_some()) + usize::from(self.last_read.is_some());
+        self.buffered + self.spare.capacity() + in_transit * (self.size as usize).min(BUFFER)
+    }
+
+    /// Writes everything out, and frees the buffers.
+    pub async fn rest(&mut self) -> Result<(), FileError> {
+        for id in self.files.keys().copied().collect::<Vec<_>>() {
+            self.flush(id).await?;
+            find(&mut self.files, id)?.written.rest();
+        }
+        (self.spare, self.last_read) = (Vec::new(), None);
+        Ok(())
+    }
+
     /// Writes everything out, for a checkpoint. Call `saved` once that has committed.
     pub async fn save(&mut self) -> Result<Vec<SavedFile>, FileError> {
         let mut saved = Vec::new();

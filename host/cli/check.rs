@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{ConfigFile, check_store, schedules};
-use crate::config::{self, Graph};
+use crate::config::{self, Graph, Join, Pipeline};
 use crate::engine::ticks::read::UPCOMING;
 use crate::engine::timestamp;
 use crate::pipeline::Setup;
@@ -39,11 +39,25 @@ pub async fn run(args: &Args) -> Result<()> {
     let graph = Graph::new(&config.stages);
     for name in graph.order() {
         let stage = &config.stages[name];
-        let digest = plugins.require(&stage.plugin).await?.digest.clone();
-        let started = config.pipelines.values().any(|pipeline| pipeline.start == name);
+        let work = match stage.wait.as_ref().map(|wait| &wait.signals) {
+            None => format!(
+                "runs {} ({:.19})",
+                stage.plugin,
+                plugins.require(&stage.plugin).await?.digest
+            ),
+            Some(Some(names)) => format!("waits for the signal {}", names.join(" or ")),
+            Some(None) => "sleeps".into(),
+        };
+        let join = match &stage.join {
+            Join::No => String::new(),
+            Join::ForJob => ", once for each job".into(),
+            Join::ForEach(scope) => format!(", once for each item of {scope}"),
+        };
+        let started =
+            config.pipelines.values().flat_map(Pipeline::entries).any(|entry| entry == name);
         let unused =
             if started || graph.feeders(name).next().is_some() { "" } else { "; nothing feeds it" };
-        writeln!(out, "stage {name} runs {} ({digest:.19}){unused}", stage.plugin)?;
+        writeln!(out, "stage {name} {work}{join}{unused}")?;
     }
     for (name, schedule) in &config.schedules {
         let cadence = schedule.cadence();

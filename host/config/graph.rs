@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use petgraph::Direction::{self, Incoming, Outgoing};
-use petgraph::algo::tarjan_scc;
+use petgraph::algo::{has_path_connecting, tarjan_scc};
 use petgraph::graphmap::DiGraphMap;
-use petgraph::visit::{Dfs, Walker};
+use petgraph::visit::{Dfs, Reversed, Walker};
 
-use super::Stage;
+use super::{Pipeline, Stage};
 
 pub struct Graph<'a>(DiGraphMap<&'a str, ()>);
 
@@ -19,6 +19,19 @@ impl<'a> Graph<'a> {
             graph.extend(stage.targets().map(|target| (name.as_str(), target)));
         }
         Self(graph)
+    }
+
+    /// Any stage of a pipeline can end a job, and so feeds its `on_end`, unless that leads to it.
+    pub fn with_ends(mut self, pipelines: &'a BTreeMap<String, Pipeline>) -> Self {
+        for Pipeline { start, on_end, .. } in pipelines.values() {
+            let Some(end) = on_end else { continue };
+            for stage in Vec::from_iter(self.reach(start)) {
+                if !has_path_connecting(&self.0, end.as_str(), stage, None) {
+                    self.0.add_edge(stage, end, ());
+                }
+            }
+        }
+        self
     }
 
     /// The stages of some cycle, if there is one.
@@ -43,6 +56,11 @@ impl<'a> Graph<'a> {
     /// This stage, and all that an item in it can lead to.
     pub fn reach(&self, start: &'a str) -> impl Iterator<Item = &'a str> {
         Dfs::new(&self.0, start).iter(&self.0)
+    }
+
+    /// The other stages whose items can lead to this one.
+    pub fn upstream(&self, stage: &'a str) -> impl Iterator<Item = &'a str> {
+        Dfs::new(Reversed(&self.0), stage).iter(Reversed(&self.0)).skip(1)
     }
 
     /// For each stage, the most stages that an item can pass before it.

@@ -6,9 +6,11 @@ mod load;
 mod mailbox;
 mod references;
 mod schedule;
+mod shapes;
 mod smtp;
 mod timetable;
 mod validate;
+mod validate_shapes;
 mod values;
 
 use std::collections::BTreeMap;
@@ -24,9 +26,11 @@ pub use limits::Limit;
 pub use load::{ConfigError, load, load_string};
 pub use mailbox::parse_mailbox;
 pub use schedule::{Cadence, Missed, Overlap, Schedule};
+pub use shapes::*;
 pub use smtp::{EhloName, Oauth, Smtp, SmtpTls};
 pub use timetable::{Timetable, parse_zone};
 pub use validate::listen_address;
+pub use validate_shapes::{LARGEST_BATCH, warnings};
 use values::duration;
 pub use values::{Mask, Origin, Secret, any_case, parse_duration};
 
@@ -151,6 +155,16 @@ pub struct Pipeline {
     pub debounce: Option<Debounce>,
     #[serde(default, deserialize_with = "values::some_duration")]
     pub job_ttl: Option<Duration>,
+    #[serde(default, deserialize_with = "values::some_count")]
+    pub max_items: Option<u32>,
+    pub on_end: Option<String>,
+}
+
+impl Pipeline {
+    /// The stages in which its jobs get items that have no parent.
+    pub fn entries(&self) -> impl Iterator<Item = &str> {
+        [&self.start].into_iter().chain(&self.on_end).map(String::as_str)
+    }
 }
 
 #[derive(Clone, PartialEq, Deserialize)]
@@ -166,9 +180,18 @@ pub struct Debounce {
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stage {
+    /// Empty if it has a `wait`.
     pub plugin: String,
-    pub next: Vec<String>,
+    pub next: Vec<Route>,
     pub on_failure: Option<String>,
+    pub join: Join,
+    #[serde(deserialize_with = "shapes::some_word")]
+    pub join_needs: Option<JoinNeeds>,
+    pub join_empty: bool,
+    pub wait: Option<Waiting>,
+    #[serde(deserialize_with = "values::count")]
+    pub items_per_instance: u32,
+    pub batch: Option<Batching>,
     pub publish: bool,
     #[serde(deserialize_with = "values::count")]
     pub concurrency: u32,
@@ -204,6 +227,12 @@ impl Default for Stage {
             plugin: String::new(),
             next: Vec::new(),
             on_failure: None,
+            join: Join::No,
+            join_needs: None,
+            join_empty: false,
+            wait: None,
+            items_per_instance: 1,
+            batch: None,
             publish: true,
             concurrency: 4,
             concurrency_per_owner: None,
@@ -226,7 +255,15 @@ impl Default for Stage {
 impl Stage {
     /// Every stage that this one can put items in.
     pub fn targets(&self) -> impl Iterator<Item = &str> {
-        self.next.iter().chain(&self.on_failure).map(String::as_str)
+        self.next_stages().chain(self.on_failure.as_deref())
+    }
+
+    /// Those of its routes, each once.
+    pub fn next_stages(&self) -> impl Iterator<Item = &str> {
+        let is_first = |(index, route): &(usize, &Route)| {
+            self.next[..*index].iter().all(|earlier| earlier.stage != route.stage)
+        };
+        self.next.iter().enumerate().filter(is_first).map(|(_, route)| route.stage.as_str())
     }
 }
 

@@ -8,6 +8,7 @@ use url::Host;
 
 use super::{
     Config, Debounce, Graph, Pipeline, Schedule, Smtp, Stage, YEAR, limits, parse_mailbox,
+    validate_shapes,
 };
 
 const MAX_CONCURRENCY: u32 = 1000;
@@ -43,7 +44,7 @@ pub fn check(config: &Config) -> Checked {
             format!("stages.{}", ring[0]),
             format!("`next` and `on_failure` form a cycle through {}", ring.join(", ")),
         )),
-        None => Ok(()),
+        None => validate_shapes::check_joins(config),
     }
 }
 
@@ -169,7 +170,7 @@ pub(super) fn check_name(key: &str, name: &str) -> Checked {
     require(!reserved, key, "v1, v2 and so on are reserved for the API")
 }
 
-fn check_target(config: &Config, key: String, target: &str) -> Checked {
+pub(super) fn check_target(config: &Config, key: String, target: &str) -> Checked {
     require(config.stages.contains_key(target), key, format!("there is no stage {target:?}"))
 }
 
@@ -195,6 +196,7 @@ fn check_pipeline(config: &Config, key: &str, name: &str, pipeline: &Pipeline) -
     let field = |field: &str| format!("{key}.{field}");
     check_name(key, name)?;
     check_target(config, field("start"), &pipeline.start)?;
+    validate_shapes::check_pipeline(config, key, pipeline)?;
     // Released configs may have a bare ~ in these two.
     check_start_of_pointer(&field("unique_by"), &pipeline.unique_by)?;
     check_start_of_pointer(&field("owner_by"), &pipeline.owner_by)?;
@@ -226,20 +228,13 @@ fn check_schedule(config: &Config, key: &str, name: &str, schedule: &Schedule) -
 fn check_stage(config: &Config, key: &str, name: &str, stage: &Stage) -> Checked {
     let field = |field: &str| format!("{key}.{field}");
     check_name(key, name)?;
-    require(!stage.plugin.is_empty(), field("plugin"), "is required")?;
+    require(!stage.plugin.is_empty() || stage.wait.is_some(), field("plugin"), "is required")?;
     require(
         !stage.plugin.contains(['/', '\0']) && !stage.plugin.ends_with(".wasm"),
         field("plugin"),
         "expected the name of a file in `plugins_dir`, without a folder or .wasm",
     )?;
-    for (index, target) in stage.next.iter().enumerate() {
-        check_target(config, field("next"), target)?;
-        require(
-            !stage.next[..index].contains(target),
-            field("next"),
-            format!("lists {target} twice"),
-        )?;
-    }
+    validate_shapes::check_stage(config, key, stage)?;
     if let Some(target) = &stage.on_failure {
         check_target(config, field("on_failure"), target)?;
     }

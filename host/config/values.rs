@@ -130,18 +130,19 @@ pub fn any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Resu
     T::deserialize(String::deserialize(from)?.to_lowercase().into_deserializer())
 }
 
-pub fn table_as_json<'de, D: Deserializer<'de>>(from: D) -> Result<Secret, D::Error> {
-    fn json(value: toml::Value) -> serde_json::Value {
-        match value {
-            toml::Value::String(text) => text.into(),
-            toml::Value::Integer(number) => number.into(),
-            toml::Value::Float(number) => number.into(),
-            toml::Value::Boolean(flag) => flag.into(),
-            toml::Value::Datetime(time) => time.to_string().into(),
-            toml::Value::Array(values) => values.into_iter().map(json).collect(),
-            toml::Value::Table(table) => table.into_iter().map(|(k, v)| (k, json(v))).collect(),
-        }
+pub fn json(value: toml::Value) -> serde_json::Value {
+    match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) => number.into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(values) => values.into_iter().map(json).collect(),
+        toml::Value::Table(table) => table.into_iter().map(|(k, v)| (k, json(v))).collect(),
     }
+}
+
+pub fn table_as_json<'de, D: Deserializer<'de>>(from: D) -> Result<Secret, D::Error> {
     let table = toml::Table::deserialize(from).map_err(|_| Error::custom("expected a table"))?;
     Ok(Secret::new(&json(table.into()).to_string()))
 }

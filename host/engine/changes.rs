@@ -19,7 +19,7 @@ pub struct Changes<'a> {
     pub stashed: Vec<Stashed<'a>>,
     /// Each with its new history, if it has one.
     pub changed_items: Vec<(QueueRow, Option<&'a str>)>,
-    /// Those of them whose `owner`, `in_line` or `born_at` has changed too.
+    /// Those of them whose `owner`, `in_line`, `born_at` or `trail` has changed too.
     pub moved_items: Vec<QueueRow>,
     /// Each with its input, or what names that in the stash. A job's first item has the request.
     pub new_items: Vec<(QueueRow, Cow<'a, str>)>,
@@ -33,6 +33,8 @@ pub struct Changes<'a> {
     /// These leave the queue, and keep their input.
     pub ended: Vec<Ended<'a>>,
     pub artifacts: Vec<NewArtifact<'a>>,
+    /// By `seq` and name. Each replaces any of its name, or with none removes that.
+    pub marks: BTreeMap<(i64, String), Option<Cow<'a, str>>>,
     /// These leave the queue, and go nowhere. Their checkpoints may be left for the purge too.
     pub erased_items: Vec<i64>,
     /// None has an item left in the queue. Their other rows, which nothing can reach any more, are
@@ -108,7 +110,9 @@ impl Counts {
 impl Changes<'_> {
     pub fn is_empty(&self) -> bool {
         self.pauses.is_empty()
+            && self.changed_jobs.is_empty()
             && self.changed_items.is_empty()
+            && self.marks.is_empty()
             && self.item_counts.is_empty()
             && self.erased_jobs.is_empty()
             && self.cards.is_empty()

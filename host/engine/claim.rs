@@ -34,6 +34,14 @@ pub struct Claim {
     pub moment: Option<Moment>,
     /// None if no other owner had work in its stage, so that nobody counts its time.
     pub charge: Option<Charge>,
+    /// Its ancestors, oldest first. It comes with only its parent, and its holder may read the rest.
+    pub ancestors: Vec<u32>,
+    /// For a join's item: what the marks of its arrivals begin with.
+    pub arrivals: Option<Arc<str>>,
+    /// The other items of its batch.
+    pub along: Vec<Claim>,
+    /// How many items its call has. It comes as 1, and its holder sets it.
+    pub batch_size: u32,
 }
 
 /// The slot time that an owner was charged for a call, before its length was known.
@@ -49,6 +57,8 @@ pub struct Charge {
 pub enum Purpose {
     /// For a free slot.
     Run,
+    /// For the call of another claim.
+    Along,
     /// For a slot that is about to be free.
     Ahead,
     /// A suspect, reserved until the host runs nothing else.
@@ -65,12 +75,18 @@ pub enum Doom {
     Unreadable(String),
     /// Its input lacks the value that a limit needs.
     NoKey(String),
+    /// Its wait is over.
+    NoSignal(String),
+    /// Its job was cancelled, and the chore of that has not reached it.
+    Cancelled,
 }
 
 /// The large columns of a claimed item, as they are stored.
 pub struct Payload {
     pub job: JobId,
     pub tick: Option<Tick>,
+    /// Its job's.
+    pub fence: u32,
     /// The error says which column cannot be read.
     pub content: Result<Content, String>,
 }
@@ -128,6 +144,10 @@ impl Pick {
             limit_key: row.limit_key.clone(),
             moment: None,
             charge: None,
+            ancestors: row.parent.into_iter().collect(),
+            arrivals: row.trail.as_ref().and_then(|trail| trail.arrivals.clone()),
+            along: Vec::new(),
+            batch_size: 1,
         };
         Self { claim, is_stored: birth.is_none() }
     }
@@ -139,16 +159,35 @@ impl Pick {
     /// A row that cannot be read fails its own item, and no other.
     pub fn into_claim(self, payloads: &mut BTreeMap<i64, Payload>) -> Claim {
         let Self { mut claim, is_stored } = self;
-        if is_stored && let Err(why) = claim.fill(payloads.remove(&claim.ticket.key)) {
+        let payload = payloads.remove(&claim.ticket.key);
+        let is_fenced = payload.as_ref().is_some_and(|it| claim.ticket.item.number < it.fence);
+        if is_stored && let Err(why) = claim.fill(payload) {
             claim.purpose = Purpose::Fail(Doom::Unreadable(why));
+        } else if is_fenced {
+            claim.purpose = Purpose::Fail(Doom::Cancelled);
         }
         claim
     }
 }
 
 impl Claim {
+    /// Its ancestors and itself.
+    pub fn line(&self) -> Vec<u32> {
+        [&self.ancestors[..], &[self.ticket.item.number]].concat()
+    }
+
+    /// Whether `ancestors` is all of them.
+    pub fn knows_ancestors(&self) -> bool {
+        self.ancestors.first().is_none_or(|first| *first == 0)
+    }
+
+    /// Itself, and those that run along with it.
+    pub fn members(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.along)
+    }
+
     fn fill(&mut self, payload: Option<Payload>) -> Result<(), String> {
-        let Payload { job, tick, content } =
+        let Payload { job, tick, content, .. } =
             payload.ok_or("its job is unreadable: the row is missing")?;
         (self.ticket.item.job, self.tick) = (job, tick);
         let Content { request, input, history, checkpoint } = content?;

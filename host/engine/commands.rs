@@ -7,8 +7,9 @@ use std::time::Duration;
 use super::stash::{self, Piece};
 use super::ticks::cards::Fate;
 use super::ticks::{Edited, ScheduleChange};
+use super::{Awaited, NewSignal, Signalled};
 use super::{CheckpointInfo, HostId, ItemId, JobId, Moment, NewJob, Output, State, Submitted};
-use crate::config::Origin;
+use crate::config::{DEFAULT_MAX_ITEMS, Origin};
 
 /// What a row costs to write, besides its texts.
 pub const ROW_BYTES: usize = 256;
@@ -22,8 +23,11 @@ pub enum Command {
     Retry(JobId, Stretch),
     /// Makes the job's items due now.
     Wake(JobId),
-    /// Erases the job in any state.
+    /// Erases the job in any state. For a big one, that is a chore.
     Delete(JobId),
+    Signal(JobId, Arc<NewSignal>),
+    /// Takes a step in the job's chores. The answer says whether more are left.
+    Continue(JobId),
     /// Erases the job if it ended at least this long ago.
     Expire(JobId, Duration),
     Pause(Arc<str>, bool),
@@ -51,6 +55,7 @@ pub enum Answer {
     Cancelled(Cancelled),
     Retried(Retried),
     Woken(Woken),
+    Signalled(Signalled),
     Edited(Edited),
     /// None if no tick was dealt with.
     Ticked(Option<Fate>),
@@ -102,6 +107,8 @@ pub struct Pace {
 pub enum Cancelled {
     /// Also when it already was.
     Done,
+    /// Its items below this number are cancelled, but it has chores left, or its `on_end`.
+    Begun(u32),
     /// It had succeeded or failed.
     AlreadyEnded(State),
     NotFound,
@@ -138,6 +145,8 @@ pub enum Retried {
     Partly(Stretch),
     /// It was cancelled, or has no failed item, and is in this state.
     NothingFailed(State),
+    /// The joins that its failed items lead to have run without them.
+    JoinsOver,
     ArtifactsGone,
     /// This unfinished job holds the unique value now.
     Conflict(JobId),
@@ -180,7 +189,9 @@ pub struct Settlement {
     pub next_step: NextStep,
     /// Whether its emitted values are in the stash already.
     pub is_stashed: bool,
-    /// The limit key of each item that it makes, in their order. It may be empty if they all are.
+    /// The places in `emitted` and `next` that go together, in order. None if all do.
+    pub routed: Option<Vec<(u32, u32)>>,
+    /// The limit key of each of its `children`, or of its notice. It may be empty if they all are.
     pub child_keys: Vec<Arc<str>>,
     /// Whether the call took a turn for a request.
     pub was_paced: bool,
@@ -188,7 +199,7 @@ pub struct Settlement {
 
 #[derive(Debug)]
 pub enum NextStep {
-    /// Makes one item in each of `next` for each of `emitted`, and drops the checkpoint.
+    /// Sends `emitted` on to `next`, and drops the checkpoint.
     Succeed {
         emitted: Vec<Arc<str>>,
         next: Vec<Arc<str>>,
@@ -204,12 +215,18 @@ pub enum NextStep {
         wait: Wait,
         keep_checkpoint: bool,
     },
+    Await {
+        awaited: Awaited,
+        keep_checkpoint: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wait {
     /// It goes back to the place that it had.
     InPlace,
+    /// The same, and from then on it is in batches of at most this many.
+    Split(u32),
     Delay(Duration),
     Backoff(Duration),
 }
@@ -223,10 +240,14 @@ pub struct Notice {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SettleResult {
     Done,
-    /// The ticket is no longer good; nothing was written.
+    /// It is done, and has left its job a chore.
+    Spooled,
+    /// The ticket is no longer good, and the result was not written.
     Lost,
-    /// The job would pass `MAX_ITEMS_PER_JOB`; nothing was written and the ticket is still good.
-    JobFull,
+    /// The job would pass this, its `max_items`. Nothing was written, and the ticket is still good.
+    JobFull(u32),
+    /// As `JobFull`: the join at this place in `next` has made its item.
+    JoinOver(u32),
 }
 
 /// Queues again the items that a host took in these commits and still holds.
@@ -238,11 +259,12 @@ pub struct Recovery {
 }
 
 impl Command {
-    /// The job that it needs locked whole, with all its unfinished items.
+    /// The job that it controls.
     pub fn whole_job(&self) -> Option<JobId> {
         match self {
             Self::Cancel(id) | Self::Wake(id) | Self::Delete(id) => Some(*id),
             Self::Retry(id, _) | Self::Expire(id, _) => Some(*id),
+            Self::Signal(id, _) | Self::Continue(id) => Some(*id),
             _ => None,
         }
     }
@@ -272,6 +294,7 @@ impl Command {
     pub fn bytes(&self) -> usize {
         match self {
             Self::Schedule(_, ScheduleChange::Set(draft)) => draft.request.len(),
+            Self::Signal(_, signal) => signal.body.len(),
             Self::Report(_, report) => report.history.len(),
             Self::Checkpoint(_, saved) => {
                 saved.state.len() + saved.emitted.iter().map(String::len).sum::<usize>()
@@ -289,6 +312,23 @@ impl Settlement {
         if let NextStep::Succeed { emitted, .. } = &self.next_step { emitted } else { &[] }
     }
 
+    pub fn targets(&self) -> &[Arc<str>] {
+        if let NextStep::Succeed { next, .. } = &self.next_step { next } else { &[] }
+    }
+
+    /// The places in `emitted` and `targets` that go together, in order.
+    pub fn children(&self) -> impl Iterator<Item = (u32, u32)> {
+        let (values, targets) = (self.emitted().len() as u32, self.targets().len() as u32);
+        let all =
+            (0..values).flat_map(move |value| (0..targets).map(move |target| (value, target)));
+        let all = self.routed.is_none().then_some(all);
+        all.into_iter().flatten().chain(self.routed.iter().flatten().copied())
+    }
+
+    pub fn count_children(&self) -> usize {
+        self.routed.as_ref().map_or(self.emitted().len() * self.targets().len(), Vec::len)
+    }
+
     fn bytes(&self) -> usize {
         let history = self.report.history.len();
         let NextStep::Succeed { emitted, next, outputs, .. } = &self.next_step else {
@@ -299,6 +339,7 @@ impl Settlement {
             () if stash::is_bulky(emitted) => stash::weight(emitted),
             () => emitted.iter().map(|value| value.len() * (1 + next.len())).sum(),
         };
-        history + values + (emitted.len() * next.len() + outputs.len()) * ROW_BYTES
+        let children = self.count_children().min(DEFAULT_MAX_ITEMS as usize);
+        history + values + (children + outputs.len()) * ROW_BYTES
     }
 }

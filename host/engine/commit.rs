@@ -15,6 +15,7 @@ use super::schedule::{Schedule, Scheduler};
 use super::submit::Gate;
 use super::ticks::TICKS_CHANGED;
 use super::{Answer, Changes, Claim, Command, HostId, Loaded, Outlook, Payload, Rules, Source};
+use super::{Purpose, Shapes, shapes};
 use super::{Usage, Want, debounce, limits, order, owners, results, stopping, ticks};
 
 #[derive(Clone, Debug, Default)]
@@ -29,6 +30,7 @@ pub struct Batch {
     /// Whether to wait a moment for the locks on whole jobs, rather than pass them over.
     pub patient: bool,
     pub rules: Arc<Rules>,
+    pub shapes: Arc<Shapes>,
     /// What its calls have taken, since they were last told of.
     pub usage: Vec<Usage>,
     /// How long the host expects to wait for the outcome.
@@ -74,8 +76,10 @@ impl Batch {
     /// Whether all that it does is to free room or to let go of items. A commit that is refused is
     /// tried in parts, so each such command gets one of these in the end.
     pub fn is_urgent(&self) -> bool {
-        use Command::{Delete, Expire, Recover, Release};
-        let frees = |it: &Command| matches!(it, Delete(_) | Expire(..) | Recover(_) | Release(_));
+        use Command::{Continue, Delete, Expire, Recover, Release};
+        let frees = |it: &Command| {
+            matches!(it, Delete(_) | Continue(_) | Expire(..) | Recover(_) | Release(_))
+        };
         self.wants.is_empty() && self.commands.iter().all(frees)
     }
 }
@@ -89,6 +93,7 @@ impl Command {
             Self::Retry(..) | Self::Pause(..) | Self::Owner(..) | Self::HoldLimits(..) => 0,
             Self::Submit(_) | Self::Schedule(..) => 1,
             Self::Cancel(_) | Self::Wake(_) | Self::Delete(_) | Self::Expire(..) => 2,
+            Self::Signal(..) | Self::Continue(_) => 2,
             _ => 3,
         }
     }
@@ -103,7 +108,7 @@ pub async fn plan<'a>(
     let controls = Controls::new(&loaded.jobs, loaded.pasts);
     let mut gate = Gate::new(loaded.rivals, loaded.unfinished_jobs, loaded.new_jobs);
     gate.busy_guards = std::mem::take(&mut loaded.busy.guards);
-    let mut ledger = Ledger::new((loaded.now, loaded.wall), loaded.jobs, &batch.rules);
+    let mut ledger = Ledger::new((loaded.now, loaded.wall), loaded.jobs, batch);
     loaded.queue.into_iter().for_each(|row| ledger.admit(row));
     let board = &mut Board::default();
     for command in &batch.commands {
@@ -115,7 +120,9 @@ pub async fn plan<'a>(
     board.fetch(source).await?;
     batch.commands.iter().for_each(|command| ticks::want_more_for(board, command));
     gate.busy_lines = debounce::load(&mut ledger, board, source, &batch.commands).await?;
-    let answers = apply(batch, &mut ledger, board, &loaded.busy, (gate, controls));
+    let answers =
+        apply(batch, &mut ledger, (board, source), &loaded.busy, (gate, controls)).await?;
+    shapes::follow(&mut ledger, board, source).await?;
 
     let ended = debounce::want_for_ended(&ledger, board);
     ticks::want_for_jobs(&ledger, board);
@@ -125,6 +132,7 @@ pub async fn plan<'a>(
     let mut scheduler = Scheduler::new(ledger, board, batch, loaded.windows)?;
     let tidied = scheduler.stages_to_tidy();
     order::follow(&mut scheduler.ledger, scheduler.board, source, &tidied).await?;
+    shapes::linger::follow(&mut scheduler.ledger, scheduler.board, source, &batch.wants).await?;
     let Schedule { picks, outlooks, mut news } =
         scheduler.run(source, &loaded.paused, &tidied, loaded.may_claim).await?;
     news.extend(scheduler.ledger.events.ticks_changed.then(|| TICKS_CHANGED.into()));
@@ -135,13 +143,14 @@ pub async fn plan<'a>(
     Ok(Plan { changes, picks, outcome })
 }
 
-fn apply<'a>(
+async fn apply<'a>(
     batch: &'a Batch,
     ledger: &mut Ledger<'a>,
-    board: &mut Board,
+    (board, source): (&mut Board, &mut impl Source),
     busy: &Busy,
     (mut gate, mut controls): (Gate, Controls),
-) -> Vec<Answer> {
+) -> Result<Vec<Answer>> {
+    let signals = shapes::load(ledger, source, &batch.commands).await?;
     let mut answers = vec![Answer::Later; batch.commands.len()];
     let mut commands = Vec::from_iter(batch.commands.iter().zip(&mut answers));
     commands.sort_by_key(|(command, _)| command.phase());
@@ -159,13 +168,15 @@ fn apply<'a>(
             Command::Pace(request) => Answer::Paced(limits::pace(board, batch, request, now)),
             Command::Recover(recovery) => results::recover(ledger, busy, recovery),
             _ => match (command.whole_job(), command.ticket()) {
-                (Some(job), _) => controls.apply(ledger, &mut gate, busy, job, command),
-                (_, Some(ticket)) => results::apply(ledger, busy, ticket, command),
+                (Some(job), _) => {
+                    controls.apply(ledger, source, &mut gate, busy, (job, command)).await?
+                }
+                (_, Some(ticket)) => results::apply(ledger, (busy, &signals), ticket, command),
                 _ => Answer::Done(false),
             },
         };
     }
-    answers
+    Ok(answers)
 }
 
 impl Plan<'_> {
@@ -175,7 +186,24 @@ impl Plan<'_> {
     }
 
     pub fn finish(self, mut payloads: BTreeMap<i64, Payload>) -> Outcome {
-        let claims = self.picks.into_iter().map(|pick| pick.into_claim(&mut payloads)).collect();
+        let (mut claims, mut leader) =
+            (Vec::<Claim>::with_capacity(self.picks.len()), None::<usize>);
+        for pick in self.picks {
+            leader = leader.filter(|_| pick.claim.purpose == Purpose::Along);
+            let mut claim = pick.into_claim(&mut payloads);
+            match (&claim.purpose, leader) {
+                (Purpose::Along, Some(place)) => {
+                    claims[place].along.push(claim);
+                    continue;
+                }
+                // The first of its batch has turned out to be unfit to run.
+                (Purpose::Along, None) | (Purpose::Run, _) => {
+                    (claim.purpose, leader) = (Purpose::Run, Some(claims.len()));
+                }
+                _ => {}
+            }
+            claims.push(claim);
+        }
         Outcome { claims, ..self.outcome }
     }
 }

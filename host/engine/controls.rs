@@ -1,16 +1,18 @@
-//! What is done to whole jobs: cancel, retry, wake, delete and expiry.
+//! What is done to whole jobs: cancel, retry, wake, signal, delete and expiry.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use super::ledger::{Entry, Ledger, Origin};
+use anyhow::Result;
+
+use super::ledger::Ledger;
 use super::loaded::Busy;
+use super::shapes::{Chore, chores, signals};
 use super::submit::Gate;
-use super::{Answer, Cancelled, Command, JobId, JobRow, MAX_ITEMS_PER_JOB, Past, QueueRow};
-use super::{Retried, State, Stretch, Why, Woken, item_key, item_number, millis};
-
-/// If the next stretch of a retry never comes, the item that waits for it runs after this.
-pub const HELD_BACK_FOR: Duration = Duration::from_secs(30);
+use super::{
+    Answer, Cancelled, Command, JobId, JobRow, Past, QueueRow, Retried, Signalled, Source,
+};
+use super::{State, Woken, millis, rerun};
+use crate::config::DEFAULT_MAX_ITEMS;
 
 pub(super) struct Controls {
     seqs: BTreeMap<JobId, i64>,
@@ -25,22 +27,22 @@ impl Controls {
         Self { seqs, pasts, used: BTreeSet::new() }
     }
 
-    pub fn apply(
+    pub async fn apply<'a>(
         &mut self,
-        ledger: &mut Ledger<'_>,
+        ledger: &mut Ledger<'a>,
+        source: &mut impl Source,
         gate: &mut Gate,
         busy: &Busy,
-        id: JobId,
-        command: &Command,
-    ) -> Answer {
+        (id, command): (JobId, &'a Command),
+    ) -> Result<Answer> {
         if busy.whole_jobs.contains(&id) {
-            return Answer::Busy;
+            return Ok(Answer::Busy);
         } else if !self.used.insert(id) {
-            return Answer::Later;
+            return Ok(Answer::Later);
         }
         let job = self.seqs.get(&id).and_then(|seq| ledger.job(*seq)).cloned();
         let ended_by = |ttl| ledger.wall - millis(ttl);
-        match (command, job) {
+        Ok(match (command, job) {
             (Command::Cancel(_), job) => {
                 Answer::Cancelled(job.map_or(Cancelled::NotFound, |job| cancel(ledger, &job)))
             }
@@ -51,9 +53,16 @@ impl Controls {
             (Command::Retry(_, stretch), Some(job)) => {
                 let past = self.pasts.remove(&id).unwrap_or_default();
                 if past.guard.as_ref().is_some_and(|(guard, _)| gate.busy_guards.contains(guard)) {
-                    return Answer::Busy;
+                    return Ok(Answer::Busy);
                 }
-                Answer::Retried(retry(ledger, gate, &job, past, *stretch))
+                Box::pin(rerun::retry(ledger, source, gate, (&job, past), *stretch)).await?
+            }
+            (Command::Signal(..), None) => Answer::Signalled(Signalled::NotFound),
+            (Command::Signal(_, signal), Some(job)) => {
+                Box::pin(signals::store(ledger, source, &job, signal)).await?
+            }
+            (Command::Continue(_), Some(job)) => {
+                Box::pin(chores::step(ledger, source, &job)).await?
             }
             (Command::Expire(_, ttl), Some(job))
                 if job.finished_at.is_none_or(|at| at > ended_by(*ttl)) =>
@@ -61,160 +70,72 @@ impl Controls {
                 Answer::Done(false)
             }
             (_, Some(job)) => {
-                cancel_items(ledger, job.seq);
-                ledger.erase_job(job.seq);
+                if cancel_items(ledger, &job, true) {
+                    ledger.erase_job(job.seq);
+                }
                 Answer::Done(true)
             }
             (_, None) => Answer::Done(false),
-        }
+        })
     }
 }
 
 fn cancel(ledger: &mut Ledger<'_>, job: &JobRow) -> Cancelled {
     match job.state {
         State::Succeeded | State::Failed => return Cancelled::AlreadyEnded(job.state),
-        State::Cancelled => {}
-        State::Queued | State::Running => {
-            cancel_items(ledger, job.seq);
-            ledger.change_job(job.seq, |job| job.state = State::Cancelled);
+        State::Cancelled => return Cancelled::Done,
+        _ if job.fence > 0 => return Cancelled::Begun(job.fence),
+        State::Queued | State::Running => {}
+    }
+    let is_unbegun = ledger.unfinished_of(job.seq).any(QueueRow::is_unbegun);
+    let owes_notice =
+        job.flow.as_ref().is_some_and(|it| it.terms.on_end.is_some() && it.ending.is_none());
+    if cancel_items(ledger, job, false) && !owes_notice {
+        ledger.change_job(job.seq, |job| job.state = State::Cancelled);
+        return Cancelled::Done;
+    } else if is_unbegun {
+        // Its notice does not wait for its `run_at`.
+        ledger.events.retime(job);
+    }
+    Cancelled::Begun(job.items)
+}
+
+/// False if that is left to a chore.
+fn cancel_items(ledger: &mut Ledger<'_>, job: &JobRow, erases: bool) -> bool {
+    let takes_steps = job.unfinished > 0 && job.is_big(ledger.shapes.at_once);
+    if job.flow.is_some() {
+        ledger.change_job(job.seq, |job| job.fence = job.items);
+        let chore = takes_steps.then_some(Chore::Cancel { next: 0, erases });
+        ledger.change_chores(job.seq, |chores| *chores = Vec::from_iter(chore));
+    }
+    if !takes_steps {
+        for key in Vec::from_iter(ledger.unfinished_of(job.seq).map(|row| row.key)) {
+            ledger.end_item(key, State::Cancelled, None);
         }
     }
-    Cancelled::Done
+    !takes_steps
 }
 
 fn wake(ledger: &mut Ledger<'_>, job: &JobRow) -> Woken {
     if job.state.has_ended() {
         return Woken::AlreadyEnded(job.state);
+    } else if job.is_big(ledger.shapes.at_once) {
+        ledger.change_chores(job.seq, |chores| {
+            chores.retain(|chore| !matches!(chore, Chore::Wake { .. }));
+            chores.insert(0, Chore::Wake { next: 0 });
+        });
+        return Woken::Done;
     }
     let now = ledger.now;
-    let waiting =
-        ledger.unfinished_of(job.seq).filter(|row| row.hold.is_none() && row.due_at > now);
+    let waiting = ledger.unfinished_of(job.seq).filter(|row| row.can_be_woken(now));
     let waiting = Vec::from_iter(waiting.map(|row| (row.key, row.is_unbegun())));
     for &(key, is_unbegun) in &waiting {
-        ledger.move_item(key, |row| (row.due_at, row.born_at) = (now, row.born_at.min(now)));
+        ledger.move_item(key, |row| row.wake(now));
         if is_unbegun {
             ledger.events.retime(job);
         }
     }
     if waiting.is_empty() { Woken::NotWaiting } else { Woken::Done }
-}
-
-fn cancel_items(ledger: &mut Ledger<'_>, seq: i64) {
-    for key in Vec::from_iter(ledger.unfinished_of(seq).map(|row| row.key)) {
-        ledger.end_item(key, State::Cancelled, None);
-    }
-}
-
-fn retry(
-    ledger: &mut Ledger<'_>,
-    gate: &mut Gate,
-    job: &JobRow,
-    past: Past,
-    stretch: Stretch,
-) -> Retried {
-    let state = |ledger: &Ledger<'_>, stored| {
-        let runs = ledger.unfinished_of(job.seq).any(QueueRow::is_running);
-        if runs { State::Running } else { stored }
-    };
-    if let Some(held) = stretch.held {
-        set_due(ledger, item_key(job.seq, held), Duration::ZERO);
-    }
-    let whole = RetryPlan::new(ledger, job.seq, &past, Stretch { most: u32::MAX, ..stretch });
-    let holder = past.guard.as_ref().and_then(|(guard, _)| gate.holder(guard));
-    if job.state == State::Cancelled || whole.rerun.is_empty() {
-        return Retried::NothingFailed(state(ledger, job.state));
-    } else if !whole.rerun.is_disjoint(&whole.bereft) {
-        return Retried::ArtifactsGone;
-    } else if let Some(other) = holder.filter(|holder| *holder != job.id) {
-        return Retried::Conflict(other);
-    }
-
-    let plan = RetryPlan::new(ledger, job.seq, &past, stretch);
-    let outdated = |key: &i64| plan.outdated.contains(&item_number(*key));
-    for key in Vec::from_iter(ledger.unfinished_of(job.seq).map(|row| row.key).filter(outdated)) {
-        ledger.end_item(key, State::Cancelled, None);
-    }
-    for item in past.ended {
-        if outdated(&item.key) {
-            ledger.changes.voided.push(item.key);
-        } else if plan.rerun.contains(&item_number(item.key)) {
-            let row = QueueRow {
-                key: item.key,
-                parent: item.parent,
-                stage: item.stage,
-                is_notice: item.is_notice,
-                run: item.run,
-                crashes: item.crashes,
-                digest: item.digest,
-                limit_key: item.limit_key,
-                ..QueueRow::default()
-            };
-            ledger.enqueue(row, Origin::Revived);
-        }
-    }
-    ledger.change_job(job.seq, |job| {
-        (job.state, job.has_failed) = (State::Queued, plan.leaves_failed)
-    });
-    ledger.events.join(job);
-    gate.reopen(job.id, state(ledger, State::Queued), past.guard);
-    let Some(&first) = whole.rerun.difference(&plan.rerun).next() else { return Retried::Done };
-    let held = plan.rerun.last().copied();
-    held.into_iter().for_each(|held| set_due(ledger, item_key(job.seq, held), HELD_BACK_FOR));
-    Retried::Partly(Stretch { first, held, ..stretch })
-}
-
-fn set_due(ledger: &mut Ledger<'_>, key: i64, wait: Duration) {
-    let due_at = ledger.now + millis(wait);
-    if ledger.item(key).is_some_and(|row| row.hold.is_none()) {
-        let entry = ledger.change_item(key).into_iter();
-        for Entry { row, .. } in entry {
-            (row.due_at, row.why) =
-                (due_at, if row.why == Why::Backoff { Why::Delay } else { row.why });
-        }
-    }
-}
-
-/// What a retry does to a job's items, by number.
-#[derive(Default)]
-struct RetryPlan {
-    rerun: BTreeSet<u32>,
-    /// Unsent notices of the failures that the retry undoes.
-    outdated: BTreeSet<u32>,
-    /// Those with an ancestor whose artifacts are gone.
-    bereft: BTreeSet<u32>,
-    leaves_failed: bool,
-}
-
-impl RetryPlan {
-    fn new(ledger: &Ledger<'_>, seq: i64, past: &Past, stretch: Stretch) -> Self {
-        let ended = past.ended.iter().map(|it| (it.key, it.parent, it.is_notice, it.state));
-        let unfinished =
-            ledger.unfinished_of(seq).map(|it| (it.key, it.parent, it.is_notice, State::Queued));
-        let mut items = Vec::from_iter(ended.chain(unfinished));
-        items.sort_unstable_by_key(|(key, ..)| *key);
-
-        let mut plan = Self::default();
-        for (key, parent, is_notice, state) in items {
-            let number = item_number(key);
-            let parent_in = |set: &BTreeSet<u32>| parent.is_some_and(|it| set.contains(&it));
-            if parent_in(&past.expired) || parent_in(&plan.bereft) {
-                plan.bereft.insert(number);
-            }
-            let outdated = is_notice && (parent_in(&plan.rerun) || parent_in(&plan.outdated));
-            match state {
-                State::Succeeded | State::Cancelled => {}
-                _ if outdated => drop(plan.outdated.insert(number)),
-                State::Failed
-                    if number < stretch.first || plan.rerun.len() as u32 >= stretch.most =>
-                {
-                    plan.leaves_failed = true;
-                }
-                State::Failed => drop(plan.rerun.insert(number)),
-                State::Queued | State::Running => {}
-            }
-        }
-        plan
-    }
 }
 
 /// The first few of these jobs, each given with its count of items, that one quick commit can erase.
@@ -223,7 +144,7 @@ pub fn erasable_at_once(jobs: Vec<(JobId, u32)>) -> Vec<(JobId, u32)> {
     let has_room = |(_, count): &(JobId, u32)| {
         let before = items;
         items += count;
-        before < MAX_ITEMS_PER_JOB
+        before < DEFAULT_MAX_ITEMS
     };
     jobs.into_iter().take_while(has_room).collect()
 }

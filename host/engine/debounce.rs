@@ -63,6 +63,9 @@ pub(super) fn merge<'a>(ledger: &mut Ledger<'a>, board: &Board, new: &'a NewJob)
     let priority = std::cmp::min_by_key(before.priority, new.priority, |it| it.number());
 
     ledger.change_job(seq, |job| (job.priority, job.line) = (priority, new.line()));
+    if let Some(terms) = &new.terms {
+        ledger.change_flow(seq, |flow| flow.terms.keys.clone_from(&terms.keys));
+    }
     ledger.move_item(key, |row| {
         (row.priority, row.limit_key) = (priority, new.limit_key.clone());
         (row.due_at, row.born_at) = (due_at, due_at.max(now));

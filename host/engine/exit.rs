@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Doom, Output};
 
 /// How a claim's time on its host ended.
+#[derive(Clone)]
 pub enum CallEnd {
     Returned(GuestExit),
     /// It suspended when asked to, and wants to wait this long.
@@ -20,8 +21,22 @@ pub enum CallEnd {
     Lost,
 }
 
+impl CallEnd {
+    /// For each item of a batch of several, when the host ends their call. Any of them may be the cause.
+    pub fn shared(self) -> Self {
+        let why = match self {
+            Self::TimedOut => "it ran past its timeout".into(),
+            Self::Lost => "one of its items was cancelled".into(),
+            Self::Doomed(Doom::Unreadable(why)) => why,
+            Self::Doomed(_) => "one of its items is past give_up_after".into(),
+            end => return end,
+        };
+        Self::Returned(GuestExit::BatchBroke(why))
+    }
+}
+
 /// How a guest ended. Messages are masked and of bounded length, and waits are at most a day.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum GuestExit {
     /// The outputs are durable.
     Done {
@@ -31,6 +46,11 @@ pub enum GuestExit {
     Suspended {
         resume_after: Duration,
     },
+    /// It suspended until one of these signals, or for at most a year.
+    Awaiting {
+        names: Vec<String>,
+        timeout: Duration,
+    },
     /// Also a panic or a trap.
     Transient {
         message: String,
@@ -39,6 +59,10 @@ pub enum GuestExit {
     Permanent(String),
     /// The message names the limit.
     Limit(String),
+    /// It broke this limit in an instance that had served other items.
+    LimitWhenUsed(String),
+    /// The call that it shared with other items ended with no result for it, for this reason.
+    BatchBroke(String),
     /// A checkpoint found that the item is no longer this call's.
     Lost,
     /// The files of its checkpoint no longer exist, or are damaged.

@@ -23,6 +23,15 @@ impl fmt::Display for ItemId {
     }
 }
 
+impl FromStr for ItemId {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let (job, number) = text.rsplit_once('-').context("not an item id")?;
+        Ok(Self { job: job.parse()?, number: number.parse()? })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ArtifactId {
     pub item: ItemId,
@@ -41,11 +50,7 @@ impl FromStr for ArtifactId {
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
         let (item, number) = text.rsplit_once('-').context("not an artifact id")?;
-        let (job, item) = item.rsplit_once('-').context("not an artifact id")?;
-        Ok(Self {
-            item: ItemId { job: job.parse()?, number: item.parse()? },
-            number: number.parse()?,
-        })
+        Ok(Self { item: item.parse()?, number: number.parse()? })
     }
 }
 

@@ -17,20 +17,38 @@ pub struct Needs<'a> {
     pub items: Vec<i64>,
     /// Job rows, by `seq`.
     pub jobs: Vec<i64>,
-    /// These jobs' rows, and all their queue rows.
+    /// These jobs' rows, and all their queue rows if `reach` says so.
     pub whole_jobs: BTreeSet<JobId>,
+    pub reach: Reach,
     /// A `Past` for each of these, which are also among `whole_jobs`.
     pub pasts: BTreeSet<JobId>,
     /// The queue rows that each names.
     pub recoveries: Vec<&'a Recovery>,
 }
 
+/// Tells the jobs that are loaded with their items from those whose items the rules ask for as they go.
+#[derive(Default)]
+pub struct Reach {
+    pub with_items: BTreeSet<JobId>,
+    pub at_once: u32,
+}
+
+impl Reach {
+    pub fn takes_items_of(&self, job: &JobRow) -> bool {
+        self.with_items.contains(&job.id) && !job.is_big(self.at_once)
+    }
+}
+
 impl<'a> Needs<'a> {
     pub fn of(batch: &'a Batch) -> Self {
         let mut needs = Self::default();
+        needs.reach.at_once = batch.shapes.at_once;
         for command in &batch.commands {
             needs.items.extend(command.ticket().map(|ticket| ticket.key));
             needs.whole_jobs.extend(command.whole_job());
+            if !matches!(command, Command::Signal(..) | Command::Continue(_)) {
+                needs.reach.with_items.extend(command.whole_job());
+            }
             if let Some(job) = command.new_job() {
                 needs.submits += 1;
                 needs.guards.extend(job.guards());
@@ -100,6 +118,7 @@ pub struct Rival {
 /// What a retry needs to know of a job.
 #[derive(Default)]
 pub struct Past {
+    /// These two are empty unless `Reach::takes_items_of` the job.
     pub ended: Vec<ItemRow>,
     /// The numbers of its items whose artifacts are gone.
     pub expired: BTreeSet<u32>,

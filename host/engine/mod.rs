@@ -25,6 +25,7 @@ mod order;
 pub mod owners;
 mod priority;
 mod records;
+mod rerun;
 mod results;
 mod resume;
 mod retry;
@@ -32,6 +33,7 @@ mod rows;
 mod rules;
 mod running;
 mod schedule;
+pub mod shapes;
 pub mod stash;
 mod stopping;
 mod submit;
@@ -40,22 +42,24 @@ mod time;
 pub mod waiting;
 
 pub use board::cards::{self, ERASING, STOPPING};
-pub use board::{CardRow, First, Found, Head, HeldItem, IdRange, Query, Source, check_card};
+pub use board::{
+    CardRow, First, Found, Head, HeldItem, IdRange, LINGERING_AT_ONCE, Query, Source, check_card,
+};
 pub use changes::{Changes, Counts, Ended, Merged, MergedKey, Stashed};
 pub use claim::{Charge, Claim, Content, Doom, Payload, Purpose, StoredCheckpoint};
 pub use commands::*;
 pub use commit::{Batch, CommitError, Outcome, plan};
-#[cfg(test)]
-pub use controls::HELD_BACK_FOR;
 pub use controls::erasable_at_once;
 pub use exit::{CallEnd, GuestExit};
 pub use host::{ALONE_FOR, Coordinator, RunPermit, StageRules};
 pub use ids::*;
-pub use loaded::{Loaded, Needs, Past, Rival, Window};
+pub use loaded::{Loaded, Needs, Past, Reach, Rival, Window};
 pub use meter::Moment;
 pub use new_job::{Guard, GuardKind, NewJob, Start, Submitted};
 pub use priority::{CLASSES, Credit, Priority, SUSPECTS};
 pub use records::*;
+#[cfg(test)]
+pub use rerun::HELD_BACK_FOR;
 pub use resume::{Resume, Settings, resume};
 #[cfg(test)]
 pub use retry::MAX_HAND_OVER;
@@ -63,4 +67,6 @@ pub use retry::{Judge, Pacing, Saved, pass_on};
 pub use rows::*;
 pub use rules::{Policy, Rules};
 pub use schedule::{ADOPTION_BATCH, EXPIRY_BATCH, LongCall, Outlook, Usage, Want};
+pub use shapes::signals::{Awaited, NewSignal, Signalled};
+pub use shapes::{Flow, JobFound, JobQuery, Mark, MarkRange, Shapes, Terms, Trail};
 pub use time::{duration, millis, timestamp};

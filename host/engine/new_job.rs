@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{JobId, Priority, State, compared};
+use super::{JobId, Priority, State, Terms, compared};
 
 #[derive(Clone, Debug, Default)]
 pub struct NewJob {
@@ -20,6 +20,8 @@ pub struct NewJob {
     pub start: Start,
     /// That of its first item.
     pub limit_key: Arc<str>,
+    /// With these, it has a flow from its start.
+    pub terms: Option<Terms>,
     pub max_unfinished: u64,
     pub max_per_owner: Option<u32>,
 }

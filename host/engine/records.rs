@@ -33,6 +33,15 @@ pub struct History {
     /// Calls in a row that sent requests, and were ended for want of a turn with no new checkpoint.
     #[serde(skip_serializing_if = "is_default")]
     pub stalls: u32,
+    /// The signals that it last waited for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaited: Vec<String>,
+    /// Whether its `wait` stage has set its time running.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_waited: bool,
+    /// Whether its last call broke a limit in a used instance.
+    #[serde(skip_serializing_if = "is_default")]
+    pub needs_fresh: bool,
     /// The last failure's message.
     #[serde(skip_serializing_if = "is_default")]
     pub error: Option<String>,
@@ -74,7 +83,18 @@ impl History {
     pub fn renewed(stored: &str) -> String {
         let old = Self::parse(stored).unwrap_or_default();
         let (failures, worked_ms, idle_suspensions, unsliced, progress) = Default::default();
-        Self { failures, worked_ms, idle_suspensions, unsliced, progress, ..old }.stored()
+        let (awaited, has_waited) = Default::default();
+        Self {
+            failures,
+            worked_ms,
+            idle_suspensions,
+            unsliced,
+            progress,
+            awaited,
+            has_waited,
+            ..old
+        }
+        .stored()
     }
 }
 

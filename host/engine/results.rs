@@ -1,16 +1,21 @@
 //! What the holder of a claim writes, and what becomes of a claim whose holder is gone.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::ledger::{Birth, Entry, Ledger};
+use super::ledger::{Entry, Ledger};
 use super::loaded::Busy;
-use super::{Answer, Command, MAX_ITEMS_PER_JOB, NextStep, QueueRow, Recovery, Report};
+use super::shapes::{Failure, ending, hand_over, joins, signals, stored};
+use super::{Answer, Command, NextStep, QueueRow, Recovery, Report, Trail};
 use super::{SUSPECT_AFTER_CRASHES, SettleResult, Settlement, Stashed, State, Ticket, Wait, Why};
 use super::{job_seq, millis, stash};
 
+/// The marks of the stored signals that the batch's waits are for.
+type Signals = BTreeSet<(i64, String)>;
+
 pub(super) fn apply<'a>(
     ledger: &mut Ledger<'a>,
-    busy: &Busy,
+    (busy, signals): (&Busy, &Signals),
     ticket: Ticket,
     command: &'a Command,
 ) -> Answer {
@@ -18,7 +23,11 @@ pub(super) fn apply<'a>(
         return Answer::Busy;
     }
     if let Command::Settle(settlement) = command {
-        return settle(ledger, busy, settlement);
+        let is_requeue = matches!(settlement.next_step, NextStep::Requeue { .. });
+        if ledger.honours(ticket) && busy.jobs.contains(&job_seq(ticket.key)) && !is_requeue {
+            return Answer::Busy;
+        }
+        return Answer::Settled(settle(ledger, signals, settlement));
     } else if !ledger.honours(ticket) {
         return Answer::Done(false);
     }
@@ -53,78 +62,93 @@ fn clear_of_crashes(row: &mut QueueRow) {
     (row.crashes_in_a_row, row.suspect) = (0, false);
 }
 
-fn settle<'a>(ledger: &mut Ledger<'a>, busy: &Busy, settlement: &'a Settlement) -> Answer {
-    let Settlement { ticket, request, report, next_step, is_stashed, child_keys, was_paced } =
-        settlement;
-    let (key, seq, now) = (ticket.key, job_seq(ticket.key), ledger.now);
+fn settle<'a>(
+    ledger: &mut Ledger<'a>,
+    signals: &Signals,
+    settlement: &'a Settlement,
+) -> SettleResult {
+    let Settlement { ticket, report, next_step, is_stashed, was_paced, .. } = settlement;
+    let (key, seq, number) = (ticket.key, job_seq(ticket.key), ticket.item.number);
     if !ledger.honours(*ticket) {
-        return Answer::Settled(SettleResult::Lost);
-    } else if busy.jobs.contains(&seq) && !matches!(next_step, NextStep::Requeue { .. }) {
-        return Answer::Busy;
-    } else if !fits(ledger, seq, next_step) {
-        return Answer::Settled(SettleResult::JobFull);
+        return SettleResult::Lost;
+    } else if ledger.job(seq).is_some_and(|job| number < job.fence) {
+        ledger.free(key, Some(*was_paced));
+        ledger.end_item(key, State::Cancelled, None);
+        return SettleResult::Lost;
     }
+    let items = match hand_over::check(ledger, settlement) {
+        Ok(items) => items,
+        Err(refusal) => return refusal,
+    };
     if let Some(entry) = ledger.change_item(key) {
         show(entry, report);
         clear_of_crashes(&mut entry.row);
-        if let NextStep::Requeue { wait, .. } = next_step {
-            entry.row.why = if let Wait::Backoff(_) = wait { Why::Backoff } else { Why::Delay };
-            if let Wait::Delay(after) | Wait::Backoff(after) = wait {
-                entry.row.due_at = now + millis(*after);
-            }
-        }
     }
     ledger.free(key, Some(*was_paced));
-
-    let (parent, mut child_keys) = (Some(ticket.item.number), child_keys.iter().cloned());
-    let mut add_child = |ledger: &mut Ledger<'a>, stage, input, stashed_as, is_notice| {
-        let limit_key = child_keys.next().unwrap_or_default();
-        let row = QueueRow { parent, stage, is_notice, limit_key, ..QueueRow::default() };
-        ledger.add_item(seq, row, Birth { job: ticket.item.job, request, input, stashed_as });
-    };
+    if let NextStep::Requeue { keep_checkpoint: false, .. }
+    | NextStep::Await { keep_checkpoint: false, .. } = next_step
+    {
+        ledger.drop_checkpoint(key);
+    }
     match next_step {
-        NextStep::Requeue { keep_checkpoint: true, .. } => {}
-        NextStep::Requeue { keep_checkpoint: false, .. } => ledger.drop_checkpoint(key),
+        NextStep::Requeue { wait, .. } => requeue(ledger, key, *wait),
+        NextStep::Await { awaited, .. } => signals::wait(ledger, key, awaited, signals),
         NextStep::Fail { notice } => {
-            if let Some(notice) = notice {
-                add_child(ledger, notice.stage.clone(), &notice.input, None, true);
+            let Some(sender) = joins::sender(ledger, key, false) else { return SettleResult::Lost };
+            if let Some(job) = ledger.job(seq).filter(|job| job.flow.is_some()) {
+                let failure = Failure {
+                    trail: sender.trail.clone(),
+                    notice: notice.as_ref().map(|_| job.items),
+                };
+                ledger.put_mark(seq, Failure::mark(number), stored(&failure));
             }
+            notice
+                .iter()
+                .for_each(|notice| hand_over::send_notice(ledger, settlement, &sender, notice));
+            ledger.change_job(seq, |job| job.has_failed = true);
             end(ledger, key, State::Failed, None);
         }
-        NextStep::Succeed { emitted, next, outputs, publish, ttl } => {
-            let in_stash = *is_stashed || stash::is_bulky(emitted);
+        NextStep::Succeed { emitted, outputs, publish, ttl, .. } => {
+            let Some(sender) = joins::sender(ledger, key, !outputs.is_empty()) else {
+                return SettleResult::Lost;
+            };
+            let is_spooled = hand_over::is_spooled(ledger, settlement);
+            let in_stash = *is_stashed || is_spooled || stash::is_bulky(emitted);
             if in_stash && !is_stashed {
                 put_in_stash(ledger, key, 0, emitted);
             }
-            for (number, value) in (0..).zip(emitted) {
-                for stage in next {
-                    add_child(ledger, stage.clone(), value, in_stash.then_some(number), false);
-                }
-            }
+            hand_over::send_all(ledger, settlement, sender, (items, in_stash));
             ledger.add_artifacts(key, outputs, *publish, *ttl);
             let array = (!in_stash).then(|| format!("[{}]", emitted.join(",")));
             end(ledger, key, State::Succeeded, array);
+            if is_spooled {
+                return SettleResult::Spooled;
+            }
         }
     }
-    Answer::Settled(SettleResult::Done)
+    SettleResult::Done
 }
 
-fn fits(ledger: &Ledger<'_>, seq: i64, next_step: &NextStep) -> bool {
-    let NextStep::Succeed { emitted, next, .. } = next_step else { return true };
-    let (items, children) =
-        (ledger.job(seq).map_or(0, |job| job.items), emitted.len() * next.len());
-    children == 0 || items as usize + children <= MAX_ITEMS_PER_JOB as usize
+fn requeue(ledger: &mut Ledger<'_>, key: i64, wait: Wait) {
+    let now = ledger.now;
+    let Some(Entry { row, .. }) = ledger.change_item(key) else { return };
+    row.why = if let Wait::Backoff(_) = wait { Why::Backoff } else { Why::Delay };
+    match wait {
+        Wait::InPlace => {}
+        Wait::Delay(after) | Wait::Backoff(after) => row.due_at = now + millis(after),
+        Wait::Split(most) => ledger.move_item(key, |row| {
+            let trail = row.trail.as_deref().cloned().unwrap_or_default();
+            row.trail = Some(Trail { batch: Some(most), ..trail }.into());
+        }),
+    }
 }
 
-/// Ends the job too, if this was its last unfinished item.
+/// Ends the job too, if this was its last unfinished item. One with a flow waits for its joins.
 fn end(ledger: &mut Ledger<'_>, key: i64, state: State, emitted: Option<String>) {
     ledger.end_item(key, state, emitted);
-    ledger.change_job(job_seq(key), |job| {
-        job.has_failed |= state == State::Failed;
-        if job.unfinished == 0 {
-            job.state = if job.has_failed { State::Failed } else { State::Succeeded };
-        }
-    });
+    if ledger.flow(job_seq(key)).is_none() {
+        ending::end_if_over(ledger, job_seq(key));
+    }
 }
 
 /// Each item goes back to where it stood in its queue.

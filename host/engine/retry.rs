@@ -7,7 +7,9 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use humantime::format_duration;
 
-use super::{CallEnd, CallOutcome, CallRecord, Claim, Doom, GuestExit, History, MAX_ITEMS_PER_JOB};
+use super::shapes::routes;
+use super::{Awaited, SettleResult};
+use super::{CallEnd, CallOutcome, CallRecord, Claim, Doom, GuestExit, History};
 use super::{NextStep, Notice, Report, Rules, SUSPECT_AFTER_CRASHES, Settlement, Wait};
 use crate::config::Stage;
 use crate::json::Tree;
@@ -73,7 +75,15 @@ impl Judge<'_> {
     pub fn settle(&self, end: CallEnd) -> (Settlement, CallRecord) {
         let Claim { ticket, request, history, waited, .. } = self.claim;
         let (attempt, mut history) = (history.attempt(), history.clone());
-        let (next_step, outcome, error) = self.decide(end, &mut history);
+        (history.needs_fresh, history.has_waited) =
+            (false, history.has_waited && self.saved.is_none());
+        let routed = match &end {
+            CallEnd::Returned(GuestExit::Done { emitted, .. }) => {
+                routes::route(self.stage, emitted)
+            }
+            _ => None,
+        };
+        let (next_step, outcome, error) = self.decide(end, routed.as_deref(), &mut history);
         let record = CallRecord {
             attempt,
             outcome,
@@ -86,53 +96,69 @@ impl Judge<'_> {
         history.calls.drain(..history.calls.len().saturating_sub(KEPT_CALLS - 1));
         history.calls.push(record.clone());
         let report = Report { digest: self.digest.clone(), history: history.stored() };
-        let settlement = Settlement {
+        let mut settlement = Settlement {
             ticket: *ticket,
             request: request.clone(),
             report,
-            child_keys: self.child_keys(&next_step),
+            routed: routed.filter(|_| matches!(next_step, NextStep::Succeed { .. })),
+            child_keys: Vec::new(),
             next_step,
             is_stashed: false,
             was_paced: self.pacing.took_turn,
         };
+        settlement.child_keys = self.child_keys(&settlement);
         (settlement, record)
     }
 
-    fn child_keys(&self, step: &NextStep) -> Vec<Arc<str>> {
+    fn child_keys(&self, settlement: &Settlement) -> Vec<Arc<str>> {
         if self.rules.0.is_empty() {
             return Vec::new();
         }
         let request = LazyCell::new(|| Tree::parse(&self.claim.request));
         let key = |stage: &str, input: &str| self.rules.key_for(stage, || request.as_ref(), input);
-        match step {
-            NextStep::Succeed { emitted, next, .. } => emitted
-                .iter()
-                .flat_map(|value| next.iter().map(|stage| key(stage, value)))
-                .collect(),
-            NextStep::Fail { notice } => {
-                notice.iter().map(|it| key(&it.stage, &it.input)).collect()
-            }
-            NextStep::Requeue { .. } => Vec::new(),
+        if let NextStep::Fail { notice: Some(notice) } = &settlement.next_step {
+            return vec![key(&notice.stage, &notice.input)];
         }
+        let (emitted, targets) = (settlement.emitted(), settlement.targets());
+        let children = settlement.children();
+        children
+            .map(|(value, target)| key(&targets[target as usize], &emitted[value as usize]))
+            .collect()
     }
 
-    /// In place of a success that was answered with `JobFull`.
-    pub fn settle_full_job(&self) -> (Settlement, CallRecord) {
-        let message = format!("item limit: a job holds at most {MAX_ITEMS_PER_JOB} items");
-        self.settle(CallEnd::Returned(GuestExit::Limit(message)))
+    /// In place of a success that got this answer, if that is a refusal.
+    pub fn settle_refused(&self, answer: SettleResult) -> Option<(Settlement, CallRecord)> {
+        let exit = match answer {
+            SettleResult::JobFull(most) => GuestExit::Limit(format!(
+                "item limit: a job holds at most {most} items; its pipeline's max_items sets that"
+            )),
+            SettleResult::JoinOver(target) => GuestExit::Permanent(format!(
+                "the join {} has already made its item, so nothing can arrive there; the route to it is newer",
+                self.stage.next_stages().nth(target as usize).unwrap_or_default()
+            )),
+            SettleResult::Done | SettleResult::Spooled | SettleResult::Lost => return None,
+        };
+        Some(self.settle(CallEnd::Returned(exit)))
     }
 
-    fn decide(&self, end: CallEnd, history: &mut History) -> Decision {
+    fn decide(
+        &self,
+        end: CallEnd,
+        routed: Option<&[(u32, u32)]>,
+        history: &mut History,
+    ) -> Decision {
         match end {
-            CallEnd::Returned(GuestExit::Done { emitted, .. }) if !self.can_hand_over(&emitted) => {
+            CallEnd::Returned(GuestExit::Done { emitted, .. })
+                if !self.can_hand_over(&emitted, routed) =>
+            {
                 let message = format!(
                     "hand-over limit: what an item emits, times its {} `next` stages, may be {MAX_HAND_OVER}",
-                    self.stage.next.len()
+                    self.stage.next_stages().count()
                 );
                 self.fail("limit", message, history)
             }
             CallEnd::Returned(GuestExit::Done { emitted, outputs }) => {
-                let next = self.stage.next.iter().map(|stage| stage.as_str().into()).collect();
+                let next = self.stage.next_stages().map(Arc::from).collect();
                 let emitted = emitted.into_iter().map(Arc::from).collect();
                 let publish = self.stage.publish;
                 let step =
@@ -141,6 +167,24 @@ impl Judge<'_> {
             }
             CallEnd::Returned(GuestExit::Suspended { resume_after }) => {
                 self.suspend(resume_after, history)
+            }
+            CallEnd::Returned(GuestExit::Awaiting { names, timeout }) => {
+                self.await_signal(names, timeout, history)
+            }
+            CallEnd::Returned(GuestExit::LimitWhenUsed(limit)) => {
+                self.count_saved_work(history);
+                history.needs_fresh = true;
+                let why = format!(
+                    "{limit}; the instance was a used one, so it runs again in a fresh one"
+                );
+                (self.requeue(Wait::InPlace), CallOutcome::Interrupted, Some(why))
+            }
+            CallEnd::Returned(GuestExit::BatchBroke(why)) => {
+                self.count_saved_work(history);
+                let size = self.claim.batch_size;
+                let why =
+                    format!("its batch of {size} broke, so it runs again in a smaller one: {why}");
+                (self.requeue(Wait::Split(size.div_ceil(2))), CallOutcome::Interrupted, Some(why))
             }
             CallEnd::Sliced(asked) => {
                 history.worked_ms += self.worked.as_millis() as u64;
@@ -178,6 +222,9 @@ impl Judge<'_> {
                 (step, CallOutcome::Interrupted, Some(why))
             }
             CallEnd::Saved(after) => self.interrupt(CallOutcome::Saved, after, history),
+            CallEnd::Doomed(Doom::NoSignal(message)) => self.fail("timeout", message, history),
+            // Its job's fence turns any end into a cancel.
+            CallEnd::Doomed(Doom::Cancelled) => self.fail("permanent", "cancelled".into(), history),
             CallEnd::Interrupted | CallEnd::Lost | CallEnd::Returned(GuestExit::Lost) => {
                 self.interrupt(CallOutcome::Interrupted, Duration::ZERO, history)
             }
@@ -208,9 +255,12 @@ impl Judge<'_> {
         }
     }
 
-    fn can_hand_over(&self, emitted: &[String]) -> bool {
-        let bytes: u64 = emitted.iter().map(|value| value.len() as u64).sum();
-        bytes * self.stage.next.len() as u64 <= MAX_HAND_OVER.as_u64()
+    fn can_hand_over(&self, emitted: &[String], routed: Option<&[(u32, u32)]>) -> bool {
+        let bytes: usize = match routed {
+            Some(pairs) => pairs.iter().map(|(value, _)| emitted[*value as usize].len()).sum(),
+            None => emitted.iter().map(String::len).sum::<usize>() * self.stage.next.len(),
+        };
+        bytes as u64 <= MAX_HAND_OVER.as_u64()
     }
 
     /// A hold does the waiting, and then the item is still ahead of those that came after it.
@@ -219,7 +269,11 @@ impl Judge<'_> {
     }
 
     fn requeue(&self, wait: Wait) -> NextStep {
-        NextStep::Requeue { wait, keep_checkpoint: self.saved.is_none_or(|saved| !saved.stale) }
+        NextStep::Requeue { wait, keep_checkpoint: self.keeps_checkpoint() }
+    }
+
+    fn keeps_checkpoint(&self) -> bool {
+        self.saved.is_none_or(|saved| !saved.stale)
     }
 
     fn checkpointed(&self) -> Option<Duration> {
@@ -242,12 +296,33 @@ impl Judge<'_> {
         if self.beyond_hold(asked.max(SHORTEST_SUSPENSION)) == Wait::InPlace {
             return (self.requeue(Wait::InPlace), CallOutcome::Suspended, None);
         }
-        history.idle_suspensions =
-            if self.checkpointed().is_some() { 0 } else { history.idle_suspensions + 1 };
-        let least =
-            doubled(SHORTEST_SUSPENSION, history.idle_suspensions).min(LONGEST_IDLE_SUSPENSION);
+        let least = self.least_suspension(history);
         let wait = if asked < LONG_SUSPENSION { asked.max(least) } else { asked };
         (self.requeue(Wait::Delay(wait)), CallOutcome::Suspended, None)
+    }
+
+    fn least_suspension(&self, history: &mut History) -> Duration {
+        history.idle_suspensions =
+            if self.checkpointed().is_some() { 0 } else { history.idle_suspensions + 1 };
+        doubled(SHORTEST_SUSPENSION, history.idle_suspensions).min(LONGEST_IDLE_SUSPENSION)
+    }
+
+    fn await_signal(
+        &self,
+        names: Vec<String>,
+        timeout: Duration,
+        history: &mut History,
+    ) -> Decision {
+        history.worked_ms += self.worked.as_millis() as u64;
+        (history.awaited, history.has_waited) = (names.clone(), self.saved.is_none());
+        let least =
+            if history.has_waited { Duration::ZERO } else { self.least_suspension(history) };
+        let awaited = Awaited { names, line: self.claim.line(), timeout, least };
+        (
+            NextStep::Await { awaited, keep_checkpoint: self.keeps_checkpoint() },
+            CallOutcome::Suspended,
+            None,
+        )
     }
 
     fn retry(
@@ -295,6 +370,7 @@ pub fn pass_on(claim: &Claim, chance: f64) -> Settlement {
         report: Report { digest, history: claim.history.stored() },
         next_step: NextStep::Requeue { wait: Wait::Delay(after), keep_checkpoint: true },
         is_stashed: false,
+        routed: None,
         child_keys: Vec::new(),
         was_paced: false,
     }

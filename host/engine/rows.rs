@@ -7,9 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{HostId, JobId, Priority, SUSPECTS, timestamp};
+use super::{Flow, HostId, JobId, Priority, SUSPECTS, Trail, item_number, timestamp};
 
-pub const MAX_ITEMS_PER_JOB: u32 = 10_000;
 /// An item that was running in this many crashes in a row is a suspect.
 pub const SUSPECT_AFTER_CRASHES: u32 = 3;
 
@@ -64,9 +63,21 @@ pub struct JobRow {
     /// The same for its owner and `debounce` value.
     pub debounce: Option<Arc<str>>,
     pub tick: Option<Tick>,
+    pub flow: Option<Box<Flow>>,
+    /// Once a job with a flow is cancelled, its items below this number may not run. Until then, 0.
+    pub fence: u32,
 }
 
 impl JobRow {
+    /// Whether a control must work on it in steps. Only a job that had a flow from its start can have
+    /// so many items.
+    pub fn is_big(&self, at_once: u32) -> bool {
+        let may_be = |flow: &Flow| flow.terms.max_items.is_some_and(|most| most > at_once);
+        self.flow
+            .as_ref()
+            .is_some_and(|flow| !flow.chores.is_empty() || (may_be(flow) && self.items > at_once))
+    }
+
     pub fn lines(&self) -> impl Iterator<Item = &Arc<str>> {
         self.debounce.iter().chain(&self.line)
     }
@@ -151,6 +162,7 @@ pub struct QueueRow {
     /// Whether its job waits behind another. It then has no age.
     pub in_line: bool,
     pub why: Why,
+    pub trail: Option<Arc<Trail>>,
 }
 
 /// What a row waits for until its `due_at`. It is stored as its number.
@@ -162,6 +174,12 @@ pub enum Why {
     Debounce,
     /// As `Debounce`, and it is that line which it is in.
     Follower,
+    /// It does not age in these two.
+    Signal,
+    Sleep,
+    Batch,
+    /// No wait: while it is held, it shares the call of another item.
+    Along,
 }
 
 impl Why {
@@ -170,6 +188,10 @@ impl Why {
             1 => Self::Backoff,
             2 => Self::Debounce,
             3 => Self::Follower,
+            4 => Self::Signal,
+            5 => Self::Sleep,
+            6 => Self::Batch,
+            7 => Self::Along,
             _ => Self::Delay,
         }
     }
@@ -191,7 +213,32 @@ impl QueueRow {
 
     /// Whether it is the first item of a job that has never been claimed.
     pub fn is_unbegun(&self) -> bool {
-        self.parent.is_none() && self.run == 0
+        item_number(self.key) == 0 && self.run == 0
+    }
+
+    pub(super) fn scopes(&self) -> &[u32] {
+        self.trail.as_ref().map_or(&[], |trail| &trail.scopes)
+    }
+
+    pub(super) fn waits_beyond(&self, now: i64) -> bool {
+        self.hold.is_none() && self.due_at > now
+    }
+
+    /// By hand. For a signal's waiter that would be a timeout.
+    pub(super) fn can_be_woken(&self, now: i64) -> bool {
+        self.waits_beyond(now) && self.why != Why::Signal
+    }
+
+    pub(super) fn wake(&mut self, now: i64) {
+        let is_ageless = matches!(self.why, Why::Signal | Why::Sleep);
+        let unspent = if is_ageless { self.due_at - now } else { 0 };
+        (self.due_at, self.born_at) = (now, now.min(self.born_at - unspent));
+    }
+
+    /// The largest batch that it may be in.
+    pub(super) fn largest_batch(&self) -> u32 {
+        let after_break = self.trail.as_ref().and_then(|trail| trail.batch);
+        if self.checkpoint_digest.is_some() { 1 } else { after_break.unwrap_or(u32::MAX) }
     }
 
     /// None unless it is free to be claimed.

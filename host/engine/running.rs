@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::board::{Board, Name};
 use super::rules::Rule;
-use super::{HeldItem, Query, Rules, compared};
+use super::{HeldItem, Query, Rules, Why, compared};
 
 #[derive(Default)]
 pub(super) struct Running {
@@ -39,7 +39,8 @@ impl Running {
     /// Cancelled calls count too, until they have stopped.
     pub fn count(rules: &Rules, held: impl Iterator<Item = HeldItem>, board: &Board) -> Self {
         let mut running = Self::default();
-        held.for_each(|it| running.add(rules, (&it.stage, &it.owner, &it.limit_key), 1));
+        let calls = held.filter(|it| it.why != Why::Along);
+        calls.for_each(|it| running.add(rules, (&it.stage, &it.owner, &it.limit_key), 1));
         for (_, it) in board.stopping.all() {
             running.add_to_limits(rules, (&it.stage, &it.limit_key), 1);
             running.stopping.push((it.stage.clone(), it.owner.clone()));

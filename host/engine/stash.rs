@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::ROW_BYTES;
+use crate::config::DEFAULT_MAX_ITEMS;
 
 /// An item's values stay in the rows unless one is larger than the first, or all than the second.
 const BULKY_VALUE: usize = 2 << 10;
@@ -39,7 +40,7 @@ pub(super) fn weight(values: &[Arc<str>]) -> usize {
 /// What must be stashed ahead of the hand-over of these values. Most need none.
 pub fn pieces(values: &[Arc<str>]) -> Vec<Piece> {
     let (mut pieces, mut filled) = (Vec::<Piece>::new(), PIECE);
-    if size(values) <= WITH_THE_RESULT {
+    if size(values) <= WITH_THE_RESULT && values.len() <= DEFAULT_MAX_ITEMS as usize {
         return pieces;
     }
     for (number, value) in (0..).zip(values) {

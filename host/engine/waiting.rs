@@ -21,9 +21,11 @@ pub enum Reason {
     StageGone,
     Paused,
     Order,
+    Signal,
     Debounce,
     Delay,
     Backoff,
+    Batch,
     Suspect,
     Limit,
     OwnerConcurrency,
@@ -109,7 +111,9 @@ impl Holdups {
             (Reason::Debounce, head(), None)
         } else if item.due_in.is_some() {
             let reason = match item.why {
-                Why::Delay => Reason::Delay,
+                Why::Delay | Why::Sleep | Why::Along => Reason::Delay,
+                Why::Signal => Reason::Signal,
+                Why::Batch => Reason::Batch,
                 Why::Backoff => Reason::Backoff,
                 Why::Debounce | Why::Follower => Reason::Debounce,
             };

@@ -25,19 +25,20 @@ pub struct Orders {
     pub revoked: Notify,
     /// Another owner's item could start in its slot.
     pub give_way: Notify,
+    /// It has asked for an arrival that cannot be read.
+    pub damaged: Notify,
 }
 
 /// Lists a call for as long as it is held.
 pub struct Listed {
     list: Arc<List>,
     ticket: Ticket,
-    pub orders: Arc<Orders>,
 }
 
 impl Calls {
-    /// Stops a job's calls on this host now.
-    pub fn revoke(&self, job: JobId) {
-        let range = (ItemId { job, number: 0 }, 0)..=(ItemId { job, number: u32::MAX }, u64::MAX);
+    /// Stops the calls on this host of a job's items below this number.
+    pub fn revoke(&self, job: JobId, below: u32) {
+        let range = (ItemId { job, number: 0 }, 0)..(ItemId { job, number: below }, 0);
         self.0.lock().range(range).for_each(|(_, (_, orders))| orders.revoked.notify_one());
     }
 
@@ -45,10 +46,10 @@ impl Calls {
         self.0.lock().get(&(ticket.item, ticket.run)).inspect(|(_, it)| it.give_way.notify_one());
     }
 
-    pub fn list(&self, ticket: Ticket) -> Listed {
-        let orders = Arc::<Orders>::default();
-        self.0.lock().insert((ticket.item, ticket.run), (ticket.key, orders.clone()));
-        Listed { list: self.0.clone(), ticket, orders }
+    /// The items of a batch share their `orders`.
+    pub fn list(&self, ticket: Ticket, orders: Arc<Orders>) -> Listed {
+        self.0.lock().insert((ticket.item, ticket.run), (ticket.key, orders));
+        Listed { list: self.0.clone(), ticket }
     }
 
     /// Ends the calls whose items another host has cancelled or taken. It never returns.

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 use crate::budget::Loan;
-use crate::engine::{Answer, Claim, Command, Coordinator, HostId, RunPermit, Settlement};
+use crate::engine::{Answer, Claim, Command, Coordinator, HostId, RunPermit, Settlement, Ticket};
 
 pub struct Reply {
     pub to: oneshot::Sender<Result<Answer, String>>,
@@ -93,6 +93,20 @@ impl Committer {
             coordinator.end_call(permit, result.map(|settlement| (settlement, reply)), now)
         });
         (answer, starts)
+    }
+
+    /// As `end_call`, for an item that has shared another's call.
+    pub fn end_item(
+        &self,
+        stage: &Arc<str>,
+        ticket: Ticket,
+        result: Option<Arc<Settlement>>,
+    ) -> impl Future<Output = Result<Answer>> + use<> {
+        let (reply, answer) = reply(Loan::default());
+        self.tell(|coordinator, _| {
+            coordinator.end_item(stage, ticket, result.map(|it| (it, reply)))
+        });
+        answer
     }
 
     pub fn problems(&self) -> BTreeMap<String, String> {

@@ -17,9 +17,10 @@ use crate::store::{Item, Job};
 pub struct Waiting {
     pub reason: Reason,
     /// The stage that is gone or paused, the owner who is paused or at a cap, the job at the head of
-    /// the line or that a debounced one follows, the item that is a crash suspect, or the limit.
+    /// the line or that a debounced one follows, the item that is a crash suspect, the limit, or
+    /// the signals, with commas between them.
     pub name: Option<String>,
-    /// When a delay, debounce or backoff ends, or the limit may next let an item start.
+    /// When a delay, debounce, backoff, linger or wait ends, or the limit may next let an item start.
     pub until: Option<Timestamp>,
 }
 
@@ -78,6 +79,8 @@ impl Holdups {
             Reason::StageGone => format!("stage {} is gone from the config", item.stage),
             _ => format!("stage {} is paused", item.stage),
         });
+        let name =
+            name.or_else(|| (reason == Reason::Signal).then(|| item.history.awaited.join(", ")));
         let until = ends_in.and_then(|wait| Timestamp::now().checked_add(wait).ok());
         Some((Waiting { reason, name, until }, blocked))
     }

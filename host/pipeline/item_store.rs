@@ -3,20 +3,34 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use async_trait::async_trait;
+use futures_util::FutureExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::Host;
+use super::calls::Orders;
 use super::pacing::Pacer;
 use super::resume::Start;
 use super::setup::StageSetup;
-use crate::artifacts::{Artifacts, Link};
+use super::{Host, arrivals, waits};
+use crate::artifacts::{Artifacts, Link, StorageWait};
+use crate::engine::shapes::arrivals::Damaged;
 use crate::engine::{
     Checkpoint, CheckpointInfo, Claim, Command, History, Pacing, Saved, SavedFile, Ticket,
 };
-use crate::plugin::{ItemStore, Live, Plugin};
+use crate::plugin::{Arrivals, ItemStore, Live, Plugin};
 use crate::store::Artifact;
+
+/// What the items of one call have in common.
+#[derive(Clone)]
+pub struct Shared {
+    pub host: Arc<Host>,
+    pub setup: Arc<StageSetup>,
+    pub pacer: Option<Arc<Pacer>>,
+    pub orders: Arc<Orders>,
+    pub storage_wait: Arc<StorageWait>,
+}
 
 pub struct CallStore {
     pub live: Arc<Live>,
@@ -25,6 +39,8 @@ pub struct CallStore {
     pub pacer: Option<Arc<Pacer>>,
     host: Arc<Host>,
     setup: Arc<StageSetup>,
+    orders: Arc<Orders>,
+    arrivals: Option<Arc<str>>,
     ticket: Ticket,
     attempt: u32,
     worked_before: Duration,
@@ -33,20 +49,17 @@ pub struct CallStore {
 }
 
 impl CallStore {
-    pub(super) fn new(
-        host: Arc<Host>,
-        setup: Arc<StageSetup>,
-        claim: &Claim,
-        start: &Start,
-        pacer: Option<Arc<Pacer>>,
-    ) -> Self {
+    pub(super) fn new(shared: Shared, claim: &Claim, start: &Start) -> Self {
+        let Shared { host, setup, pacer, orders, storage_wait } = shared;
         let emitted = start.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.emitted.len());
         Self {
-            live: Arc::default(),
+            live: Arc::new(Live { storage_wait, ..Live::default() }),
             plugin: start.plugin.clone(),
             pacer,
             host,
             setup,
+            orders,
+            arrivals: claim.arrivals.clone(),
             ticket: claim.ticket,
             attempt: claim.history.attempt(),
             worked_before: Duration::from_millis(claim.history.worked_ms),
@@ -91,6 +104,21 @@ impl CallStore {
         *self.saved.lock()
     }
 
+    /// Damage ends the call, and so this never returns.
+    async fn read_arrivals<T, F: Future<Output = Result<T>>>(&self, read: impl Fn() -> F) -> T {
+        let read = || {
+            read().map(|found| match found {
+                Err(error) if error.is::<Damaged>() => Ok(None),
+                found => found.map(Some),
+            })
+        };
+        if let Some(found) = self.live.storage_wait.retry("read a join's arrivals", read).await {
+            return found;
+        }
+        self.orders.damaged.notify_one();
+        std::future::pending().await
+    }
+
     /// Copies in the guest's progress and log, where it has given any.
     pub fn show(&self, history: &mut History) {
         history.progress = self.live.progress.lock().or(history.progress);
@@ -127,10 +155,37 @@ impl ItemStore for CallStore {
     }
 
     async fn inherited(&self) -> Vec<Artifact> {
-        self.live
-            .storage_wait
-            .retry("list artifacts", || self.host.store.inherited(self.ticket.item))
-            .await
+        let (host, ticket) = (&self.host, self.ticket);
+        match self.arrivals.as_deref() {
+            Some(marks) => {
+                self.read_arrivals(|| arrivals::first_outputs(host, (ticket, marks))).await
+            }
+            None => {
+                self.live
+                    .storage_wait
+                    .retry("list artifacts", || host.store.inherited(ticket.item))
+                    .await
+            }
+        }
+    }
+
+    async fn arrivals(&self, cursor: Option<String>, most: u32) -> Option<Arrivals> {
+        let (join, cursor) = ((self.ticket, self.arrivals.as_deref()?), cursor.unwrap_or_default());
+        Some(self.read_arrivals(|| arrivals::page(&self.host, join, &cursor, most)).await)
+    }
+
+    async fn signal(&self, name: &str) -> Option<String> {
+        let (host, item, names) = (&self.host, self.ticket.item, &[name.to_owned()]);
+        let read = || async {
+            let line =
+                [host.store.ancestors(item).await?.unwrap_or_default(), vec![item.number]].concat();
+            waits::earliest(host, self.ticket, names, &line).await
+        };
+        self.live.storage_wait.retry("look for a signal", read).await.map(|(_, body)| body)
+    }
+
+    fn signal_url(&self, name: &str, lasts: Duration) -> String {
+        self.host.links.sign_signal(&self.host.base_url(), (self.ticket.item, name), lasts)
     }
 
     fn link(&self, artifact: &Artifact) -> Option<Link> {

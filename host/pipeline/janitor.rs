@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::Host;
+use super::{Host, chores};
 use crate::config::Config;
 use crate::engine::{Answer, Command, JobId, erasable_at_once};
 use crate::store::Pipelines;
@@ -25,7 +25,12 @@ const SWEEP_EVERY: Duration = Duration::from_secs(24 * 3600);
 const AFTER_FAILED_SWEEP: Duration = Duration::from_secs(60);
 
 pub async fn clean_up(host: &Host) {
-    tokio::join!(expire_for_ever(host), catch_up_for_ever(host), sweep_for_ever(host));
+    tokio::join!(
+        expire_for_ever(host),
+        catch_up_for_ever(host),
+        sweep_for_ever(host),
+        chores::catch_up(host)
+    );
 }
 
 async fn expire_for_ever(host: &Host) {

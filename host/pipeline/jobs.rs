@@ -5,22 +5,41 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
 
-use super::{Holdups, Host};
+use super::{Holdups, Host, chores};
 use crate::artifacts::{Artifacts, Link, LinkError};
+use crate::config::DEFAULT_MAX_ITEMS;
 use crate::engine::compared::is_storable;
 use crate::engine::waiting::Stages;
 use crate::engine::{
     Answer, ArtifactId, Cancelled, Command, JobId, OwnerChange, Retried, Stretch, Woken,
 };
-use crate::store::{Artifact, Filter, Job, Page, Revision, Span};
+use crate::store::{Artifact, Files, Filter, Job, Page, Revision, Span};
 
 #[derive(Clone)]
 pub struct Jobs(pub(super) Arc<Host>);
 
 impl Jobs {
-    /// Fails with `TooLarge` if it would take more than `most` bytes of memory.
+    /// Only a job that may be big is cut. Fails with `TooLarge` if it would take more than `most` bytes of memory.
     pub async fn read(&self, id: JobId, span: Span, most: usize) -> Result<Option<Job>> {
-        self.0.store.job(id, span, most).await
+        let is_cut_in_vain = |job: &Job| {
+            job.is_cut && job.flow.as_ref().is_none_or(|flow| flow.max_items() <= DEFAULT_MAX_ITEMS)
+        };
+        match self.0.store.job(id, span.clone(), most).await? {
+            Some(job) if span == Span::Cut && is_cut_in_vain(&job) => drop(job),
+            found => return Ok(found),
+        }
+        self.0.store.job(id, Span::Whole, most).await
+    }
+
+    /// Up to `limit` of the published ones, from this item and number on. None if there is no such job.
+    pub async fn artifacts(
+        &self,
+        id: JobId,
+        (item, number): (u32, u32),
+        limit: u32,
+    ) -> Result<Option<Vec<Artifact>>> {
+        let found = self.0.store.artifacts(id, Files::Published(item, number), limit).await?;
+        Ok((!found.is_empty() || self.revision(id).await?.is_some()).then_some(found))
     }
 
     pub async fn revision(&self, id: JobId) -> Result<Option<Revision>> {
@@ -58,8 +77,10 @@ impl Jobs {
             Answer::Cancelled(answer) => answer,
             other => bail!("it answered a cancel with {other:?}"),
         };
-        if answer == Cancelled::Done {
-            self.let_go(id).await;
+        match answer {
+            Cancelled::Done => self.let_go(id, u32::MAX).await?,
+            Cancelled::Begun(fence) => self.let_go(id, fence).await?,
+            Cancelled::AlreadyEnded(_) | Cancelled::NotFound => {}
         }
         Ok(answer)
     }
@@ -72,11 +93,10 @@ impl Jobs {
             Answer::Woken(answer) => Ok(answer),
             other => bail!("it answered a wake with {other:?}"),
         };
-        try_join_all(Vec::from_iter(ids.iter().zip(sizes).map(send)))
-            .await?
-            .into_iter()
-            .map(woken)
-            .collect()
+        let answers = try_join_all(Vec::from_iter(ids.iter().zip(sizes).map(send))).await?;
+        try_join_all(Vec::from_iter(ids.iter().map(|id| chores::finish_control(&self.0, *id))))
+            .await?;
+        answers.into_iter().map(woken).collect()
     }
 
     /// Many failed items take several commits.
@@ -86,7 +106,9 @@ impl Jobs {
             match self.control(id, Command::Retry(id, stretch)).await? {
                 Answer::Retried(Retried::Partly(rest)) => stretch = rest,
                 // Another retry, or a cancel, has seen to the rest.
-                Answer::Retried(Retried::NothingFailed(_)) if stretch.first > 0 => {
+                Answer::Retried(Retried::NothingFailed(_) | Retried::JoinsOver)
+                    if stretch.held.is_some() =>
+                {
                     return Ok(Retried::Done);
                 }
                 Answer::Retried(answer) => return Ok(answer),
@@ -113,18 +135,21 @@ impl Jobs {
     pub(super) async fn unlist(&self, id: JobId) -> Result<bool> {
         let existed = self.control(id, Command::Delete(id)).await? == Answer::Done(true);
         if existed {
-            self.let_go(id).await;
+            self.let_go(id, u32::MAX).await?;
         }
         Ok(existed)
     }
 
-    async fn let_go(&self, job: JobId) {
+    /// After a cancel or delete, of the items below this number.
+    async fn let_go(&self, job: JobId, below: u32) -> Result<()> {
         let host = &self.0;
-        host.calls.revoke(job);
+        host.calls.revoke(job, below);
+        chores::finish_control(host, job).await?;
         if let Err(error) = host.artifacts.tidy_job(&*host.store, job).await {
             tracing::warn!(%job, "cannot remove its files yet: {error:#}");
             host.untidy.lock().insert(job);
         }
+        Ok(())
     }
 
     pub async fn set_paused(&self, stage: &str, paused: bool) -> Result<()> {

@@ -28,13 +28,15 @@ const OUTCOMES: [(CallOutcome, &str); 5] = [
     (CallOutcome::Interrupted, "interrupted"),
 ];
 
-const REASONS: [(Reason, &str); 10] = [
+const REASONS: [(Reason, &str); 12] = [
     (Reason::StageGone, "stage_gone"),
     (Reason::Paused, "paused"),
     (Reason::Order, "order"),
+    (Reason::Signal, "signal"),
     (Reason::Debounce, "debounce"),
     (Reason::Delay, "delay"),
     (Reason::Backoff, "backoff"),
+    (Reason::Batch, "batch"),
     (Reason::Suspect, "suspect"),
     (Reason::Limit, "limit"),
     (Reason::OwnerConcurrency, "owner_concurrency"),

@@ -1,7 +1,10 @@
 //! Runs items through their stages: the part of a host that carries out what the engine decides.
 
+mod arrivals;
+mod call;
 mod calls;
 mod census;
+mod chores;
 mod committer;
 mod hand_over;
 mod health;
@@ -20,12 +23,15 @@ mod requests;
 mod resume;
 mod runner;
 mod schedules;
+mod settle;
 mod setup;
 mod side_lane;
+mod signals;
 mod stages;
 mod status;
 mod supervise;
 mod ticker;
+mod waits;
 
 use std::sync::Arc;
 

@@ -15,7 +15,14 @@ impl Requests {
     pub fn share(&mut self, claims: &mut [Claim]) {
         // A weak pointer keeps the allocation.
         self.0.retain(|_, request| request.strong_count() > 0);
-        for claim in claims.iter_mut().filter(|claim| claim.request.len() >= WORTH_SHARING) {
+        for claim in claims {
+            self.share_own(claim);
+            claim.along.iter_mut().for_each(|claim| self.share_own(claim));
+        }
+    }
+
+    fn share_own(&mut self, claim: &mut Claim) {
+        if claim.request.len() >= WORTH_SHARING {
             let job = claim.ticket.item.job;
             match self.0.get(&job).and_then(Weak::upgrade) {
                 Some(shared) => claim.request = shared,

@@ -12,6 +12,9 @@ use crate::engine::StageRules;
 use crate::plugin::Plugin;
 use crate::shutdown::StageControl;
 
+/// How many items a stage with `wait` looks at together, as their waits begin or end.
+const WAITS_AT_ONCE: u32 = 64;
+
 pub struct StageRunner {
     pub host: Arc<Host>,
     pub name: Arc<str>,
@@ -31,18 +34,20 @@ impl StageRunner {
     }
 
     /// A config is in force only once its plugins are loaded, and a loaded one is never dropped.
-    pub fn setup_and_plugin(&self) -> Option<(Arc<StageSetup>, Arc<Plugin>)> {
+    /// A stage with `wait` has none.
+    pub fn setup_and_plugin(&self) -> Option<(Arc<StageSetup>, Option<Arc<Plugin>>)> {
         let setup = self.setup()?;
-        let plugin = self.host.plugins.current(&setup.config.plugin)?;
-        Some((setup, plugin))
+        let plugin = self.host.plugins.current(&setup.config.plugin);
+        (plugin.is_some() || setup.config.wait.is_some()).then_some((setup, plugin))
     }
 
     pub fn rules(&self) -> Option<StageRules> {
         let (setup, plugin) = self.setup_and_plugin()?;
         Some(StageRules {
-            concurrency: setup.config.concurrency,
+            concurrency: if plugin.is_some() { setup.config.concurrency } else { WAITS_AT_ONCE },
+            along: plugin.as_ref().and_then(|it| setup.batch_size(it)).map_or(0, |size| size - 1),
             give_up_after: setup.config.give_up_after,
-            digest: plugin.digest.clone(),
+            digest: plugin.map(|plugin| plugin.digest.clone()).unwrap_or_default(),
             slice: setup.config.slice,
             policy: setup.policy.clone(),
         })

@@ -7,15 +7,18 @@ use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 
 use super::schedules;
-use crate::config::{Config, ConfigError, Graph, Pipeline, Schedule, Stage};
+use crate::config::{self, Config, ConfigError, Graph, Pipeline, Schedule, Stage};
 use crate::engine::ticks::Draft;
-use crate::engine::{Policy, Rules, Settings, compared};
-use crate::plugin::{Library, Sandbox};
+use crate::engine::{Policy, Rules, Settings, Shapes, Terms, compared};
+use crate::plugin::{Library, Plugin, Sandbox};
 
 pub struct Setup {
     pub config: Arc<Config>,
     pub(super) stages: BTreeMap<String, Arc<StageSetup>>,
     pub(super) rules: Arc<Rules>,
+    pub(super) shapes: Arc<Shapes>,
+    /// By pipeline.
+    pub(super) terms: BTreeMap<String, Terms>,
     /// For each pipeline: the limits that its jobs can meet and that have a `by`, each with that.
     pub(super) needed_keys: BTreeMap<String, Vec<(String, String)>>,
     pub(super) schedules: BTreeMap<Arc<str>, Arc<Draft>>,
@@ -40,7 +43,14 @@ impl Setup {
         let stages =
             stages.map_err(|error| ConfigError(format!("{error:#}")))?.into_iter().collect();
         let needed_keys = needed_keys(&config);
-        let setup = Self { stages, rules, needed_keys, config, schedules: BTreeMap::new() };
+        let terms = config
+            .pipelines
+            .iter()
+            .filter_map(|(name, it)| Some((name.clone(), Terms::of(&config, it)?)));
+        let (terms, shapes) = (terms.collect(), Arc::new(Shapes::of(&config)));
+        config::warnings(&config).iter().for_each(|warning| tracing::warn!("{warning}"));
+        let setup =
+            Self { stages, rules, shapes, terms, needed_keys, config, schedules: BTreeMap::new() };
         Ok(Self { schedules: setup.drafts()?, ..setup })
     }
 
@@ -64,6 +74,11 @@ impl Setup {
 }
 
 impl StageSetup {
+    /// None unless this version is given batches.
+    pub fn batch_size(&self, plugin: &Plugin) -> Option<u32> {
+        self.config.batch.filter(|_| plugin.takes_batches()).map(|batch| batch.size)
+    }
+
     async fn prepare(
         config: Arc<Config>,
         name: &str,
@@ -71,13 +86,19 @@ impl StageSetup {
         policy: Option<Arc<Policy>>,
         plugins: &Library,
     ) -> Result<Self> {
-        let name = name.to_owned();
+        let owned = name.to_owned();
         let sandbox = tokio::task::spawn_blocking(move || {
-            warn_of_exposed_data(&config, &name);
-            Sandbox::new(&config, &name)
+            warn_of_exposed_data(&config, &owned);
+            Sandbox::new(&config, &owned)
         })
         .await??;
-        plugins.require(&stage.plugin).await?;
+        if stage.wait.is_none() {
+            let plugin = plugins.require(&stage.plugin).await?;
+            if stage.batch.is_some() && !plugin.takes_batches() {
+                let plugin = &stage.plugin;
+                tracing::warn!(stage = %name, "{plugin} has no run-batch, so it gets one item at a time despite `batch`");
+            }
+        }
         let settings = Settings::of(stage);
         Ok(Self { config: stage.clone(), sandbox: Arc::new(sandbox), settings, policy })
     }
@@ -86,7 +107,10 @@ impl StageSetup {
 fn needed_keys(config: &Config) -> BTreeMap<String, Vec<(String, String)>> {
     let graph = Graph::new(&config.stages);
     let needed = |(name, pipeline): (&String, &Pipeline)| {
-        let stages = graph.reach(&pipeline.start).filter_map(|stage| config.stages.get(stage));
+        let stages = pipeline
+            .entries()
+            .flat_map(|it| graph.reach(it))
+            .filter_map(|stage| config.stages.get(stage));
         let limits = BTreeSet::from_iter(stages.flat_map(|stage| &stage.limits)).into_iter();
         let pointers =
             limits.filter_map(|it| Some((it.clone(), config.limits.get(it)?.by.clone()?)));

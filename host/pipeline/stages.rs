@@ -85,7 +85,9 @@ impl Stages {
     fn brief_coordinator(self: &Arc<Self>) {
         self.add_new();
         let (news, runners) = (self.host.link.take_news(), self.runners.lock());
+        let shapes = self.host.setup.borrow().shapes.clone();
         self.host.committer.with(|coordinator, _| {
+            coordinator.reshape(shapes);
             runners.iter().for_each(|(name, runner)| coordinator.configure(name, runner.rules()));
             news.woken.iter().for_each(|stage| coordinator.wake(stage));
         });
@@ -140,7 +142,8 @@ impl Stages {
     ) -> Result<()> {
         self.add_new();
         let (host, runners) = (&self.host, self.runners.lock().clone());
-        let mut graph = host.config().stages.clone();
+        let config = host.config();
+        let mut graph = config.stages.clone();
         for name in runners.keys().filter(|name| host.committer.with(|it, _| it.is_busy(name))) {
             graph.entry(name.to_string()).or_default();
         }
@@ -149,7 +152,7 @@ impl Stages {
             cause,
             host: host.name().into(),
             door: &host.door,
-            graph: Graph::new(&graph),
+            graph: Graph::new(&graph).with_ends(&config.pipelines),
             stages: runners.map(|(name, runner)| (&**name, &runner.control)).collect(),
             is_shared: host.store.is_shared(),
         };

@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::time::sleep;
 
 use super::calls::Orders;
 use super::item_store::CallStore;
 use super::runner::StageRunner;
 use super::setup::StageSetup;
+use crate::engine::shapes::arrivals::Damaged;
 use crate::engine::{CallEnd, Claim, Command, Doom, GuestExit, Report};
-use crate::plugin::Running;
 
 /// How often progress reaches the store.
 const TICK: Duration = Duration::from_millis(200);
@@ -19,17 +21,34 @@ const TICK: Duration = Duration::from_millis(200);
 const TIME_TO_MAKE_ROOM: Duration = Duration::from_secs(5);
 
 pub(super) struct Supervisor<'a> {
-    pub runner: &'a StageRunner,
-    pub setup: &'a StageSetup,
-    pub store: &'a CallStore,
-    pub claim: &'a Claim,
+    runner: &'a StageRunner,
+    setup: &'a StageSetup,
+    /// In a batch these are its first item's, whose time stands for all.
+    store: &'a CallStore,
+    claim: &'a Claim,
+    along: Vec<Member<'a>>,
+    is_sliced: AtomicBool,
 }
 
-impl Supervisor<'_> {
-    /// Whatever ends the wait drops `running`, which stops the guest.
-    pub async fn watch(&self, running: Running, orders: &Orders) -> CallEnd {
-        let should_stop = &self.store.live.should_stop;
-        let is_sliced = AtomicBool::new(false);
+type Member<'a> = (&'a Claim, &'a CallStore);
+
+impl<'a> Supervisor<'a> {
+    pub fn new(
+        runner: &'a StageRunner,
+        setup: &'a StageSetup,
+        (claim, store): Member<'a>,
+        along: Vec<Member<'a>>,
+    ) -> Self {
+        Self { runner, setup, store, claim, along, is_sliced: AtomicBool::new(false) }
+    }
+
+    /// An error says why the host has ended it, by dropping `running`.
+    pub async fn watch<T>(
+        &self,
+        running: impl Future<Output = T>,
+        orders: &Orders,
+    ) -> Result<T, CallEnd> {
+        let (should_stop, is_sliced) = (&self.store.live.should_stop, &self.is_sliced);
         let deadline = async {
             let save = &self.runner.control.save;
             if save.run_until_cancelled(orders.give_way.notified()).await.is_some() {
@@ -41,26 +60,38 @@ impl Supervisor<'_> {
             should_stop.store(true, Ordering::Relaxed);
             self.runner.control.interrupt.cancelled().await;
         };
-        tokio::select! {
+        Err(tokio::select! {
             biased;
-            exit = running => match exit {
-                GuestExit::Suspended { resume_after } if is_sliced.load(Ordering::Relaxed) => CallEnd::Sliced(resume_after),
-                GuestExit::Suspended { resume_after } if should_stop.load(Ordering::Relaxed) => CallEnd::Saved(resume_after),
-                exit => CallEnd::Returned(exit),
-            },
+            exit = running => return Ok(exit),
             () = deadline => CallEnd::Interrupted,
             () = orders.revoked.notified() => CallEnd::Lost,
+            () = orders.damaged.notified() => CallEnd::Doomed(Doom::Unreadable(Damaged.to_string())),
             () = self.store.throttled() => CallEnd::Throttled,
             end = self.after_first_tick() => end,
+        })
+    }
+
+    pub fn end_of(&self, exit: GuestExit) -> CallEnd {
+        let is_set = |flag: &AtomicBool| flag.load(Ordering::Relaxed);
+        match exit {
+            GuestExit::Suspended { resume_after } if is_set(&self.is_sliced) => {
+                CallEnd::Sliced(resume_after)
+            }
+            GuestExit::Suspended { resume_after } if is_set(&self.store.live.should_stop) => {
+                CallEnd::Saved(resume_after)
+            }
+            exit => CallEnd::Returned(exit),
         }
     }
 
     /// Most calls end sooner, and pay for one timer only.
     async fn after_first_tick(&self) -> CallEnd {
         sleep(self.time_left().min(TICK)).await;
+        let members = [(self.claim, self.store)].into_iter().chain(self.along.iter().copied());
+        let mut reports = FuturesUnordered::from_iter(members.map(|it| self.report_until_lost(it)));
         tokio::select! {
             end = self.keep_time() => end,
-            () = Box::pin(self.report_until_lost()) => CallEnd::Lost,
+            _ = reports.next() => CallEnd::Lost,
         }
     }
 
@@ -95,14 +126,14 @@ impl Supervisor<'_> {
         }
     }
 
-    async fn report_until_lost(&self) {
-        let (claim, digest) = (self.claim, &self.store.plugin.digest);
+    async fn report_until_lost(&self, (claim, store): Member<'a>) {
+        let digest = &store.plugin.digest;
         // An item that ran before may have started over, with its progress undone.
         let is_shown = claim.ticket.run == 1 && claim.digest.as_ref() == Some(digest);
         let mut shown = Some(claim.history.clone()).filter(|_| is_shown);
         loop {
             let mut history = claim.history.clone();
-            self.store.show(&mut history);
+            store.show(&mut history);
             if shown.as_ref() != Some(&history) {
                 let report = Arc::new(Report { digest: digest.clone(), history: history.stored() });
                 match self.runner.host.committer.done(Command::Report(claim.ticket, report)).await {

@@ -2,11 +2,13 @@
 
 wasmtime::component::bindgen!({
     path: "wit",
-    world: "worker",
+    world: "batch-worker",
     imports: {
         "drainline:plugin/host.[method]item.checkpoint": async | trappable,
         "drainline:plugin/host.[method]item.hold-limits": async | trappable,
         "drainline:plugin/host.[method]item.artifacts": async | trappable,
+        "drainline:plugin/host.[method]item.arrivals": async | trappable,
+        "drainline:plugin/host.[method]item.signal": async | trappable,
         "drainline:plugin/host.[method]file.append": async | trappable,
         "drainline:plugin/host.[method]file.read": async | trappable,
         "drainline:plugin/host.[static]file.discard": async | trappable,
@@ -23,12 +25,13 @@ wasmtime::component::bindgen!({
     },
     exports: { default: async },
     with: {
-        "drainline:plugin/host.file": crate::artifacts::FileId,
-        "drainline:plugin/host.artifact": crate::store::Artifact,
-        "drainline:plugin/archive.zip": crate::plugin::capabilities::archive::ZipId,
+        "drainline:plugin/host.file": crate::plugin::capabilities::files::File,
+        "drainline:plugin/host.artifact": crate::plugin::capabilities::files::Lent,
+        "drainline:plugin/archive.zip": crate::plugin::capabilities::archive::Zip,
         "drainline:plugin/mail.message": crate::plugin::capabilities::mail::Draft,
     },
 });
 
 pub use self::drainline::plugin::{archive, host, mail};
 pub use self::exports::drainline::plugin::stage::Outcome;
+pub use self::exports::drainline::plugin::{batch, stage};

@@ -1,177 +1,112 @@
-//! One call of a plugin: a fresh instance, its run, and how that ended.
+//! One call of a plugin: the instance that it gets, and how it ends for each of its items.
 
-use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
-
-use wasmtime::component::{Resource, ResourceTable};
-use wasmtime::{Store, Trap, UpdateDeadline};
-use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
-use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+use futures_util::{StreamExt, stream};
 
 use super::bindings::Outcome;
 use super::bindings::host::Failure;
-use super::capabilities::archive::Zips;
-use super::capabilities::http::Requests;
-use super::capabilities::limits::{self, Memory};
-use super::capabilities::logs::Log;
-use super::capabilities::mail::Outbox;
-use super::capabilities::{files, read};
-use super::shortage::{self, Allowance, Descriptors};
+use super::capabilities::{files, limits};
+use super::instance::{Entry, Instance, Verdict};
+use super::items::Item;
+use super::shortage::Descriptors;
+use super::terms::Terms;
 use super::{Call, GuestExit, Plugin, Sandbox};
 use crate::archive;
-use crate::artifacts::Reader;
-use crate::engine::ArtifactId;
 
-/// Everything that the host keeps for one instance.
-pub struct Guest {
-    pub call: Call,
-    pub sandbox: Arc<Sandbox>,
-    pub table: ResourceTable,
-    pub log: Log,
-    pub outbox: Outbox,
-    pub emitted_bytes: usize,
-    pub resume_after: Duration,
-    /// The artifact last read. One read-ahead at a time keeps memory bounded.
-    pub reading: Option<(ArtifactId, Reader)>,
-    pub open_files: Allowance,
-    pub memory: Memory,
-    pub zips: Zips,
-    requests: Requests,
-    wasi: WasiCtx,
-    http: WasiHttpCtx,
-}
-
-/// Raised as a trap when the host ends a call, so that the guest cannot catch it.
-#[derive(Debug)]
-pub struct Halt(pub GuestExit);
-
-impl fmt::Display for Halt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.0)
-    }
-}
-
-impl std::error::Error for Halt {}
+/// How many items of a batch write their outputs out at once.
+const FINISHING: usize = 8;
 
 pub async fn run(
     plugin: &Plugin,
-    sandbox: Arc<Sandbox>,
-    call: Call,
+    sandbox: &Sandbox,
+    entry: Entry,
+    calls: Vec<Call>,
     descriptors: &Descriptors,
-) -> GuestExit {
-    let _admitted = descriptors.admit(sandbox.descriptors().iter().sum(), &call.live).await;
-    let guest = match Guest::new(sandbox, call, descriptors) {
-        Ok(guest) => guest,
-        Err(error) => return GuestExit::Unavailable(format!("{error:#}")),
-    };
-    let mut store = Store::new(plugin.linked.engine(), guest);
-    store.limiter(|guest| &mut guest.memory);
-    store.set_hostcall_fuel(limits::TRANSFER + limits::TRANSFER_SLACK);
-    store.set_max_component_handles(limits::HANDLES);
-    store.set_epoch_deadline(1);
-    store.epoch_deadline_callback(|_| {
-        // Wasmtime's own yield puts the task first in line again, which starves the others.
-        Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
-    });
-
-    let halt = store.data().requests.halt.clone();
-    let returned = async {
-        let worker = plugin.linked.instantiate_async(&mut store).await?;
-        worker.drainline_plugin_stage().call_run(&mut store, Resource::new_borrow(0)).await
-    };
-    let returned = halt.run_until_cancelled(returned).await;
-    // The instance's slot is free again before the outputs are written.
-    let mut guest = store.into_data();
-    guest.log.finish();
-    let Some(returned) = returned.filter(|_| !halt.is_cancelled()) else {
-        return guest.requests.halted_with.unwrap_or(GuestExit::Lost);
-    };
-    match returned {
-        Ok(Ok(Outcome::Done)) if let Some(name) = archive::unfinished(&guest.call.files) => {
-            let message = format!("the plugin was done before it had finished the zip {name:?}");
-            GuestExit::Permanent(guest.sandbox.clean(&message))
-        }
-        Ok(Ok(Outcome::Done)) => match guest.call.files.finish().await {
-            Ok(outputs) => GuestExit::Done { emitted: guest.call.emitted, outputs },
-            Err(error) => files::ending(error),
+) -> Vec<GuestExit> {
+    let (terms, count) = (&sandbox.terms, calls.len());
+    let Some(first) = calls.first() else { return Vec::new() };
+    if calls.iter().any(|call| call.owner != first.owner) {
+        return vec![GuestExit::BatchBroke("its items have different owners".into()); count];
+    }
+    let (lease, used) =
+        sandbox.pool.as_ref().map(|pool| pool.lease(plugin, &first.owner, &calls)).unzip();
+    let live = first.live.clone();
+    let mut instance = match used.flatten() {
+        Some(instance) => instance,
+        // Boxed: a used instance need not carry this future's size.
+        None => match Box::pin(Instance::new(plugin, terms, descriptors, &live)).await {
+            Ok(instance) => instance,
+            Err(error) => return for_each(GuestExit::Unavailable(format!("{error:#}")), count),
         },
-        Ok(Ok(Outcome::Suspended)) => GuestExit::Suspended { resume_after: guest.resume_after },
-        Ok(Err(Failure::Permanent(message))) => GuestExit::Permanent(guest.sandbox.clean(&message)),
-        Ok(Err(Failure::Transient(retry))) => GuestExit::Transient {
-            message: guest.sandbox.clean(&retry.message),
+    };
+    let was_used = instance.served() > 0;
+    let (items, verdicts) = instance.call(plugin, entry, calls).await;
+    let verdicts = match verdicts {
+        Ok(verdicts) => verdicts,
+        Err(GuestExit::Limit(limit)) if was_used => {
+            return for_each(GuestExit::LimitWhenUsed(limit), count);
+        }
+        Err(exit) => {
+            if matches!(exit, GuestExit::Unavailable(_)) {
+                descriptors.pressure.announce();
+            }
+            return for_each(exit, count);
+        }
+    };
+
+    let mut ended = Vec::from_iter(items.into_iter().zip(verdicts).map(|it| judge(terms, it)));
+    // The instance is free again before the outputs are written.
+    match lease.filter(|_| ended.iter().all(Result::is_ok)) {
+        Some(lease) => lease.keep(instance, &descriptors.pressure),
+        None => drop(instance),
+    }
+    if count == 1
+        && let Some(only) = ended.pop()
+    {
+        return vec![finish(only).await];
+    }
+    Box::pin(stream::iter(ended).map(finish).buffered(FINISHING).collect()).await
+}
+
+/// The exits of a call that ended as a whole. In a batch nobody knows yet which item is at fault.
+pub fn for_each(exit: GuestExit, count: usize) -> Vec<GuestExit> {
+    let reason = match exit {
+        _ if count == 1 => return vec![exit],
+        GuestExit::Transient { message, .. }
+        | GuestExit::Permanent(message)
+        | GuestExit::Limit(message)
+        | GuestExit::LimitWhenUsed(message) => message,
+        GuestExit::Lost => "one of its items was cancelled, or taken over by another host".into(),
+        GuestExit::FilesGone => "the files of one of its items are gone".into(),
+        _ => return vec![exit; count],
+    };
+    vec![GuestExit::BatchBroke(reason); count]
+}
+
+/// The item if it is done, and else its exit.
+fn judge(terms: &Terms, (item, verdict): (Item, Verdict)) -> Result<Call, GuestExit> {
+    Err(match verdict {
+        Ok(Outcome::Done) => match archive::unfinished(&item.call.files) {
+            None => return Ok(item.call),
+            Some(name) => GuestExit::Permanent(
+                terms
+                    .clean(&format!("the plugin was done before it had finished the zip {name:?}")),
+            ),
+        },
+        Ok(Outcome::Suspended) => item.suspension,
+        Err(Failure::Permanent(message)) => GuestExit::Permanent(terms.clean(&message)),
+        Err(Failure::Transient(retry)) => GuestExit::Transient {
+            message: terms.clean(&retry.message),
             after: limits::wait(retry.after_ms.unwrap_or(0)),
         },
-        Err(error) => guest.explain(error),
-    }
+    })
 }
 
-impl Guest {
-    fn new(sandbox: Arc<Sandbox>, call: Call, descriptors: &Descriptors) -> anyhow::Result<Self> {
-        let usual = sandbox.descriptors();
-        let [open_files, sockets, _] =
-            usual.map(|count| descriptors.allowance(count, usual.iter().sum()));
-        let log = Log::new(sandbox.clone(), call.item.job, call.live.clone());
-        let mut wasi = WasiCtx::builder();
-        wasi.stdout(log.stdout()).stderr(log.stderr()).max_random_size(limits::RANDOM as u64);
-        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
-        read::open(&sandbox.read, &mut wasi)?;
-        let mut http = WasiHttpCtx::new();
-        http.set_field_size_limit(limits::HEADERS);
-        let mut table = ResourceTable::new();
-        table.set_max_capacity(limits::HANDLES);
-        Ok(Self {
-            table,
-            outbox: Outbox::default(),
-            emitted_bytes: call.emitted.iter().map(String::len).sum(),
-            resume_after: Duration::ZERO,
-            reading: None,
-            zips: Zips::default(),
-            memory: Memory::new(sandbox.memory),
-            requests: Requests::new(log.clone(), sockets, call.limiter.clone()),
-            open_files,
-            wasi: wasi.build(),
-            http,
-            log,
-            sandbox,
-            call,
-        })
-    }
-
-    fn explain(&self, error: wasmtime::Error) -> GuestExit {
-        let error = match error.downcast::<Halt>() {
-            Ok(Halt(ending)) => return ending,
-            Err(error) => error,
-        };
-        if let Some(shortage) = shortage::behind(&error) {
-            return shortage;
-        }
-        if let Some(limit) = limits::broken_by(&error) {
-            return GuestExit::Limit(limit);
-        }
-        let what = match (error.downcast_ref::<I32Exit>(), error.downcast_ref::<Trap>()) {
-            (Some(I32Exit(status)), _) => {
-                format!("exited with status {status} instead of returning")
-            }
-            (_, Some(trap)) => format!("crashed ({trap})"),
-            _ => format!("crashed ({error:#})"),
-        };
-        let mut message = self.sandbox.clean(&format!("the plugin {what}"));
-        if let Some(words) = self.log.last_words() {
-            message = format!("{message}: {words}");
-        }
-        GuestExit::Transient { message, after: Duration::ZERO }
-    }
-}
-
-impl WasiView for Guest {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
-    }
-}
-
-impl WasiHttpView for Guest {
-    fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.requests }
+async fn finish(judged: Result<Call, GuestExit>) -> GuestExit {
+    match judged {
+        Ok(mut call) => match call.files.finish().await {
+            Ok(outputs) => GuestExit::Done { emitted: call.emitted, outputs },
+            Err(error) => files::ending(error),
+        },
+        Err(exit) => exit,
     }
 }

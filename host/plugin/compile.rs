@@ -5,17 +5,18 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use wasmtime::Engine;
-use wasmtime::component::{Component, Linker};
+use wasmtime::component::{Component, InstancePre, Linker};
 
-use super::bindings::WorkerPre;
+use super::bindings::{batch, stage};
 use super::cache::Cache;
-use super::call::Guest;
 use super::capabilities::logs::printable;
 use super::code::Code;
+use super::guest::Guest;
 
 const MAGIC: &[u8] = b"\0asm";
 const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
 const STAGE: &str = "drainline:plugin/stage@";
+const BATCH: &str = "drainline:plugin/batch@";
 const CUT_SHORT: &str = "the file is cut short; if it is not still being written, copy it again";
 const REBUILD: &str =
     "build it against this host's wit/worker.wit, which `drainline plugin new` writes";
@@ -28,10 +29,17 @@ pub struct Plugin {
     /// The version of `drainline:plugin` that it was built against.
     pub interface: String,
     pub imports: Vec<String>,
-    pub(super) linked: WorkerPre<Guest>,
+    pub(super) linked: InstancePre<Guest>,
+    pub(super) stage: stage::GuestIndices,
+    pub(super) batch: Option<batch::GuestIndices>,
 }
 
 impl Plugin {
+    /// Whether it exports the `batch` interface.
+    pub fn takes_batches(&self) -> bool {
+        self.batch.is_some()
+    }
+
     pub(super) fn compile(
         linker: &Linker<Guest>,
         cache: Option<&Cache>,
@@ -64,9 +72,13 @@ impl Plugin {
                  and WASI 0.2, so remove it or upgrade the host: {why:#}"
             )
         })?;
-        let linked = WorkerPre::new(linked)
-            .map_err(|why| anyhow!("its `stage` export has the wrong shape; {REBUILD}: {why:#}"))?;
-        Ok(Self { digest, wasm, interface, imports, linked })
+        let misshapen =
+            |name, why| anyhow!("its `{name}` export has the wrong shape; {REBUILD}: {why:#}");
+        let stage = stage::GuestIndices::new(&linked).map_err(|why| misshapen("stage", why))?;
+        let has_batch = shape.exports(engine).any(|(name, _)| name.starts_with(BATCH));
+        let batch = has_batch.then(|| batch::GuestIndices::new(&linked));
+        let batch = batch.transpose().map_err(|why| misshapen("batch", why))?;
+        Ok(Self { digest, wasm, interface, imports, linked, stage, batch })
     }
 }
 

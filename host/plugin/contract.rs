@@ -12,7 +12,7 @@ use crate::config::Origin;
 use crate::engine::{ItemId, Priority, Progress, SavedFile};
 use crate::store::Artifact;
 
-/// One call of a plugin, for one item.
+/// One item's part in a call of a plugin.
 pub struct Call {
     pub item: ItemId,
     pub attempt: u32,
@@ -31,6 +31,8 @@ pub struct Call {
     /// None if its stage lists no limit.
     pub limiter: Option<Arc<dyn Limiter>>,
     pub live: Arc<Live>,
+    /// Whether it must not have a used instance.
+    pub needs_fresh: bool,
 }
 
 /// Its stage's limits, as one call sees them. Its methods wait out faults rather than fail.
@@ -50,11 +52,32 @@ pub trait Limiter: Send + Sync {
 pub trait ItemStore: Send + Sync {
     /// `emitted` is everything so far. False if the item is no longer this call's.
     async fn checkpoint(&self, state: Vec<u8>, files: Vec<SavedFile>, emitted: &[String]) -> bool;
-    /// The outputs of the item's ancestors, oldest first.
+    /// The outputs of the item's ancestors, oldest first, or the first of those that fed its join.
     async fn inherited(&self) -> Vec<Artifact>;
+    /// None unless it is a join's item. A page has from 1 to 1,000 arrivals, if any are left.
+    async fn arrivals(&self, cursor: Option<String>, most: u32) -> Option<Arrivals>;
+    /// The body of the earliest signal of this name that is for the item.
+    async fn signal(&self, name: &str) -> Option<String>;
+    /// For a name that `check_signal_name` allows.
+    fn signal_url(&self, name: &str, lasts: Duration) -> String;
     /// None for an artifact that is not published.
     fn link(&self, artifact: &Artifact) -> Option<Link>;
     fn artifacts(&self) -> &Artifacts;
+}
+
+/// A page of what arrived at a join. It has no more outputs than one item may write.
+#[derive(Default)]
+pub struct Arrivals {
+    pub arrivals: Vec<Arrival>,
+    pub next: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Arrival {
+    pub value: String,
+    pub sender: ItemId,
+    /// The sender's, if this is the first of its values to arrive.
+    pub outputs: Vec<Artifact>,
 }
 
 /// Shared by a call and its caller while it runs.

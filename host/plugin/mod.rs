@@ -1,7 +1,7 @@
 //! Loads plugins and runs them in their stage's sandbox.
 //!
 //! A [`Runtime`] compiles a [`Plugin`] once, a [`Sandbox`] prepares a stage's grants once, and
-//! each [`Call`] joins the two in a fresh instance. The [`Library`] follows the plugins folder.
+//! a [`Call`] joins the two in an instance. The [`Library`] follows the plugins folder.
 
 mod bindings;
 mod cache;
@@ -12,10 +12,16 @@ mod compile;
 mod contract;
 mod engine;
 mod folder;
+mod guest;
+mod halt;
+mod instance;
+mod items;
 mod library;
+mod pool;
 mod runtime;
 mod sandbox;
 mod shortage;
+mod terms;
 mod ticker;
 mod versions;
 mod watch;
@@ -24,5 +30,5 @@ pub use crate::engine::GuestExit;
 pub use compile::Plugin;
 pub use contract::*;
 pub use library::{Library, PluginStatus};
-pub use runtime::{Running, Runtime};
+pub use runtime::Runtime;
 pub use sandbox::Sandbox;

@@ -16,10 +16,11 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use wasmtime::component::Linker;
 
 use super::cache::Cache;
-use super::call::{self, Guest};
+use super::guest::Guest;
+use super::instance::Entry;
 use super::shortage::Descriptors;
 use super::ticker::Ticker;
-use super::{Call, GuestExit, Plugin, Sandbox, capabilities, engine, folder};
+use super::{Call, GuestExit, Plugin, Sandbox, call, capabilities, engine, folder};
 
 /// Enough for the host's own threads to go first, without starving guests on a busy machine.
 const NICENESS: i32 = 5;
@@ -87,49 +88,80 @@ impl Runtime {
         load.await.with_context(|| format!("cannot load {}", path.display()))
     }
 
+    /// Calls `run`.
     pub fn start(&self, plugin: Arc<Plugin>, sandbox: Arc<Sandbox>, call: Call) -> Running {
-        let shared = self.0;
-        let blocks = sandbox.reads_files();
+        let only = |mut exits: Vec<_>| exits.pop().unwrap_or_else(host_panic);
+        self.spawn(plugin, sandbox, Entry::Run, vec![call], only)
+    }
+
+    /// Calls `run-batch`, and gives an exit for each of `calls`, which have one owner. The first
+    /// stands for all in its `should_stop`, `ran_for` and limiter.
+    pub fn start_batch(
+        &self,
+        plugin: Arc<Plugin>,
+        sandbox: Arc<Sandbox>,
+        calls: Vec<Call>,
+    ) -> Running<Vec<GuestExit>> {
+        self.spawn(plugin, sandbox, Entry::RunBatch, calls, |exits| exits)
+    }
+
+    fn spawn<T>(
+        &self,
+        plugin: Arc<Plugin>,
+        sandbox: Arc<Sandbox>,
+        entry: Entry,
+        calls: Vec<Call>,
+        shape: fn(Vec<GuestExit>) -> T,
+    ) -> Running<T> {
+        let (shared, count, blocks) = (self.0, calls.len(), sandbox.terms.reads_files());
         let (work, stop) = abortable(async move {
-            let (began, live) = (Instant::now(), call.live.clone());
-            let mut run = pin!(call::run(&plugin, sandbox, call, &shared.descriptors));
-            let exit = poll_fn(|context| {
+            let (began, live) = (Instant::now(), calls.first().map(|call| call.live.clone()));
+            let mut run = pin!(call::run(&plugin, &sandbox, entry, calls, &shared.descriptors));
+            let exits = poll_fn(|context| {
                 let _ticking = shared.ticker.ticking();
                 run.as_mut().poll(context)
             })
             .await;
-            let _ = live.ran_for.set(began.elapsed());
-            exit
+            if let Some(live) = live {
+                let _ = live.ran_for.set(began.elapsed());
+            }
+            exits
         });
         let task = match blocks {
             true => shared.guests.spawn_blocking(|| shared.guests.handle().block_on(work)),
             false => shared.guests.spawn(work),
         };
-        Running { task, stop }
+        Running { task, stop, count, shape }
     }
 }
 
 /// A call in progress. Dropping it stops the guest, without waiting for that.
-pub struct Running {
-    task: JoinHandle<Result<GuestExit, Aborted>>,
+pub struct Running<T = GuestExit> {
+    task: JoinHandle<Result<Vec<GuestExit>, Aborted>>,
     stop: AbortHandle,
+    count: usize,
+    shape: fn(Vec<GuestExit>) -> T,
 }
 
-impl Future for Running {
-    type Output = GuestExit;
+impl<T> Future for Running<T> {
+    type Output = T;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<GuestExit> {
-        let ending = ready!(Pin::new(&mut self.task).poll(context)).ok().and_then(Result::ok);
-        Poll::Ready(ending.unwrap_or_else(|| GuestExit::Transient {
-            message: "the host panicked while it ran the plugin; its log has the details".into(),
-            after: Duration::ZERO,
-        }))
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        let exits = ready!(Pin::new(&mut self.task).poll(context)).ok().and_then(Result::ok);
+        Poll::Ready((self.shape)(exits.unwrap_or_else(|| call::for_each(host_panic(), self.count))))
     }
 }
 
-impl Drop for Running {
+impl<T> Drop for Running<T> {
     fn drop(&mut self) {
         self.stop.abort();
+    }
+}
+
+fn host_panic() -> GuestExit {
+    GuestExit::Transient {
+        message: "the host panicked while it ran the plugin; its log has the details".into(),
+        after: Duration::ZERO,
     }
 }
 

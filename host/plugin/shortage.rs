@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bytesize::ByteSize;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
+use tokio::sync::watch;
 use wasmtime::PoolConcurrencyLimitError;
 
 use super::{GuestExit, Live};
@@ -58,12 +59,47 @@ pub fn check_address_space(bytes: u64) -> Result<(), GuestExit> {
     }
 }
 
+/// Tells idle instances that a call needs what they hold. It counts the calls that wait for it.
+#[derive(Default)]
+pub struct Pressure(watch::Sender<usize>);
+
+/// Changes whenever a call goes short.
+pub type Pressed = watch::Receiver<usize>;
+
+struct Waiting<'a>(&'a Pressure);
+
+impl Pressure {
+    pub fn listen(&self) -> Pressed {
+        self.0.subscribe()
+    }
+
+    pub fn announce(&self) {
+        self.0.send_modify(|_| ());
+    }
+
+    pub fn lasts(&self) -> bool {
+        *self.0.borrow() > 0
+    }
+
+    fn wait(&self) -> Waiting<'_> {
+        self.0.send_modify(|waiting| *waiting += 1);
+        Waiting(self)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.0.send_modify(|waiting| *waiting -= 1);
+    }
+}
+
 /// The file descriptors that all calls share.
 pub struct Descriptors {
     /// A call waits for its usual few before it starts, and asks for further ones as it goes.
     usual: Budget,
     further: Budget,
     has_warned: AtomicBool,
+    pub pressure: Pressure,
 }
 
 /// Those that one call may use for one purpose.
@@ -78,7 +114,7 @@ pub struct Allowance {
 impl Descriptors {
     pub fn new(count: usize) -> Self {
         let (usual, further) = (Budget::new(count - count / 4), Budget::new(count / 4));
-        Self { usual, further, has_warned: AtomicBool::new(false) }
+        Self { usual, further, has_warned: AtomicBool::new(false), pressure: Pressure::default() }
     }
 
     /// The wait is not on the call's clock.
@@ -93,6 +129,7 @@ impl Descriptors {
                  turns: raise the limit on open files"
             );
         }
+        let _waiting = self.pressure.wait();
         live.storage_wait.wait(self.usual.borrow(count)).await
     }
 
@@ -109,6 +146,17 @@ impl Descriptors {
 }
 
 impl Allowance {
+    pub fn has_loans(&self) -> bool {
+        !self.loans.is_empty()
+    }
+
+    /// Gives back what it has borrowed beyond `count`.
+    pub fn shrink_to(&mut self, count: usize) {
+        while self.count > count && self.loans.pop().is_some() {
+            self.count -= 1;
+        }
+    }
+
     pub fn cover(&mut self, count: usize) -> Result<(), GuestExit> {
         if count > self.most {
             return Err(GuestExit::Limit(format!(

@@ -93,7 +93,7 @@ mod tests {
             match (a == b, on_failure) {
                 (true, _) => {}
                 (_, true) => from.on_failure = Some(to),
-                (_, false) => from.next.push(to),
+                (_, false) => from.next.push(to.into()),
             }
         }
         stages

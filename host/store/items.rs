@@ -1,9 +1,13 @@
 //! Gathers a job's items, a row at a time, within a budget of bytes.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde::de::IgnoredAny;
 
-use super::{Artifact, Item, Job, Standing};
+use super::{Artifact, Item, Job, JobCounts, Standing};
+use crate::config::DEFAULT_MAX_ITEMS;
 use crate::engine::{History, ItemId, JobId, State, duration};
 
 /// A job's items together may have emitted, and logged, more than fits in memory.
@@ -11,6 +15,10 @@ pub const MAX_EMITTED_SHOWN: usize = 32 << 20;
 pub const MAX_HISTORY_SHOWN: usize = 16 << 20;
 /// A page, of items or of jobs, ends once it holds this many bytes.
 pub const PAGE_BUDGET: usize = 8 << 20;
+/// How many items, and artifacts, `Span::Cut` takes.
+pub const CUT_AT: u32 = DEFAULT_MAX_ITEMS;
+/// Only a page shows a larger input.
+const SMALL_INPUT: i64 = 2 << 10;
 
 /// The memory that it takes to hold an item or an artifact and write it out, besides its texts.
 const ROW_WEIGHT: usize = 1536;
@@ -31,23 +39,56 @@ impl std::fmt::Display for TooLarge {
 impl std::error::Error for TooLarge {}
 
 /// Which of a job's items to read.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Span {
     Whole,
-    /// From this number on, with nothing of any item left out.
+    /// The first `CUT_AT`, and as many of the published artifacts.
+    Cut,
+    /// None, and neither the request nor the artifacts.
+    Summary,
+    /// Those that match from this number on, with nothing of any item left out.
     Page {
         first: u32,
         limit: u32,
+        stage: Option<Arc<str>>,
+        state: Option<State>,
     },
 }
 
 impl Span {
-    /// The first number, and how many rows to offer the reader.
-    pub(super) fn bounds(self) -> (u32, i64) {
+    fn limit(&self) -> Option<u32> {
         match self {
-            Self::Whole => (0, i64::MAX),
-            Self::Page { first, limit } => (first, i64::from(limit) + 1),
+            Self::Whole => None,
+            Self::Cut => Some(CUT_AT),
+            Self::Summary => Some(0),
+            Self::Page { limit, .. } => Some(*limit),
         }
+    }
+
+    /// How many rows to offer the reader, of items and of artifacts.
+    pub(super) fn rows(&self) -> (i64, i64) {
+        let rows = self.limit().map_or(i64::MAX, |limit| i64::from(limit) + 1);
+        match self {
+            Self::Whole | Self::Cut => (rows, rows),
+            Self::Summary => (0, 0),
+            Self::Page { .. } => (rows, 0),
+        }
+    }
+
+    /// The first number, the stage and the state.
+    pub(super) fn filter(&self) -> (u32, Option<&str>, Option<State>) {
+        match self {
+            Self::Page { first, stage, state, .. } => (*first, stage.as_deref(), *state),
+            _ => (0, None, None),
+        }
+    }
+
+    pub(super) fn is_page(&self) -> bool {
+        matches!(self, Self::Page { .. })
+    }
+
+    pub(super) fn largest_input(&self) -> i64 {
+        if self.is_page() { i64::MAX } else { SMALL_INPUT }
     }
 }
 
@@ -63,6 +104,7 @@ pub(super) struct StoredItem<'a> {
     /// In milliseconds, if it is unfinished.
     pub due_in: Option<i64>,
     pub standing: Standing,
+    pub input: Option<&'a str>,
     pub history: &'a str,
 }
 
@@ -72,6 +114,7 @@ pub(super) struct ItemReader {
     items: Vec<Item>,
     count: usize,
     more: bool,
+    input_bytes: usize,
     emitted_bytes: usize,
     history_bytes: usize,
     /// Past `most`, rows are only weighed.
@@ -82,7 +125,18 @@ pub(super) struct ItemReader {
 impl ItemReader {
     pub fn new(job: JobId, span: Span, most: usize) -> Self {
         let (items, count, more, emitted_bytes, history_bytes, weight) = Default::default();
-        Self { job, span, items, count, more, emitted_bytes, history_bytes, weight, most }
+        Self {
+            job,
+            span,
+            items,
+            count,
+            more,
+            input_bytes: 0,
+            emitted_bytes,
+            history_bytes,
+            weight,
+            most,
+        }
     }
 
     /// For the job's own row: the size of its request, and the count and size of its artifacts'
@@ -105,19 +159,19 @@ impl ItemReader {
         emitted: Option<usize>,
         read_emitted: impl FnOnce() -> Result<String>,
     ) -> Result<()> {
-        if let Span::Page { limit, .. } = self.span {
-            let bytes = self.emitted_bytes + self.history_bytes;
-            self.more = self.count >= limit as usize || bytes >= PAGE_BUDGET;
-        }
+        let bytes = self.input_bytes + self.emitted_bytes + self.history_bytes;
+        self.more = self.span.limit().is_some_and(|limit| self.count >= limit as usize)
+            || (self.span.is_page() && bytes >= PAGE_BUDGET);
         if self.more {
             return Ok(());
         }
         self.count += 1;
+        self.input_bytes += row.input.map_or(0, str::len);
         self.emitted_bytes += emitted.unwrap_or(0);
         self.history_bytes += row.history.len();
         let mut history = History::parse(row.history)
             .unwrap_or_else(|why| History { error: Some(why), ..History::default() });
-        let abridged = self.span == Span::Whole && self.history_bytes > MAX_HISTORY_SHOWN;
+        let abridged = !self.span.is_page() && self.history_bytes > MAX_HISTORY_SHOWN;
         if abridged {
             (history.log, history.calls) = Default::default();
         }
@@ -127,7 +181,8 @@ impl ItemReader {
         } else {
             row.history.len()
         };
-        self.weight += ROW_WEIGHT + record * RECORD_WEIGHT;
+        self.weight +=
+            ROW_WEIGHT + record * RECORD_WEIGHT + row.input.map_or(0, str::len) * TEXT_WEIGHT;
         self.weight += emitted.filter(|_| is_shown).unwrap_or(0) * TEXT_WEIGHT;
         if self.weight > self.most {
             return Ok(());
@@ -153,6 +208,7 @@ impl ItemReader {
             digest: row.digest,
             due_in: row.due_in.filter(|ms| *ms > 0 && row.state == State::Queued).map(duration),
             standing: row.standing,
+            input: row.input.map(String::from),
             emitted,
             history,
             abridged,
@@ -160,12 +216,39 @@ impl ItemReader {
         Ok(())
     }
 
-    /// `job` has its stored state, and no items yet.
-    pub fn into_job(self, job: Job) -> Result<Job> {
+    /// `job` has its stored state, and no items yet. `counted` has its running items if it has a
+    /// flow, and else for a summary all of them.
+    pub fn into_job(self, mut job: Job, mut counted: Vec<(Arc<str>, State, u32)>) -> Result<Job> {
         anyhow::ensure!(self.weight <= self.most, TooLarge(self.weight));
-        let running = self.items.iter().any(|item| item.state == State::Running);
+        let mut counts = BTreeMap::<String, JobCounts>::new();
+        match &job.flow {
+            _ if self.span.is_page() => counted.clear(),
+            Some(flow) => counts.extend(flow.tally.iter().map(|(stage, counts)| {
+                let [queued, succeeded, failed, cancelled] = counts.map(u64::from);
+                (stage.to_string(), JobCounts { queued, running: 0, succeeded, failed, cancelled })
+            })),
+            None => {
+                counted.extend(self.items.iter().map(|it| (it.stage.as_str().into(), it.state, 1)))
+            }
+        }
+        for (stage, state, count) in counted {
+            let counts = counts.entry(stage.to_string()).or_default();
+            *counts.of(state) += u64::from(count);
+            if job.flow.is_some() {
+                counts.queued = counts.queued.saturating_sub(count.into());
+            }
+        }
+        let running = counts.values().any(|counts| counts.running > 0);
         let state = if running { State::Running } else { job.state };
-        Ok(Job { state, items: self.items, more_items: self.more, ..job })
+        let has_more_files = self.span == Span::Cut && job.artifacts.len() > CUT_AT as usize;
+        job.artifacts.truncate(job.artifacts.len() - usize::from(has_more_files));
+        Ok(Job {
+            state,
+            items: self.items,
+            is_cut: self.more || has_more_files,
+            item_counts: counts,
+            ..job
+        })
     }
 }
 

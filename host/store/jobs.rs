@@ -1,5 +1,6 @@
 //! What reads of a store return.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::engine::{ArtifactId, History, ItemId, JobId, Output, Part, Priority, State, Tick, Why};
+use crate::engine::{
+    ArtifactId, Flow, History, ItemId, JobId, Output, Part, Priority, State, Tick, Why,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -22,15 +25,28 @@ pub struct Job {
     pub debounce: Option<Arc<str>>,
     pub run_at: Option<Timestamp>,
     pub tick: Option<Tick>,
+    /// Empty in a summary.
     pub request: String,
+    pub flow: Option<Box<Flow>>,
     pub created_at: Timestamp,
     pub finished_at: Option<Timestamp>,
     /// By number.
     pub items: Vec<Item>,
-    /// Whether there are items after those of a page.
-    pub more_items: bool,
-    /// Those that have not been expired, published or not, by id. A page of items has none.
+    /// Whether its span has left out later items, or artifacts.
+    pub is_cut: bool,
+    /// By stage. A page of items has neither these nor artifacts.
+    pub item_counts: BTreeMap<String, JobCounts>,
+    /// Those that have not been expired, by id.
     pub artifacts: Vec<Artifact>,
+}
+
+/// Which of a job's artifacts to read.
+#[derive(Clone, Debug)]
+pub enum Files {
+    /// Of these items, in this order.
+    Of(Vec<u32>),
+    /// The published ones by id, from this item and number on.
+    Published(u32, u32),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +63,8 @@ pub struct Item {
     /// For a queued item that is not yet due: how long until it is.
     pub due_in: Option<Duration>,
     pub standing: Standing,
+    /// None if it is larger than its span shows, or an earlier release has dropped it.
+    pub input: Option<String>,
     /// A JSON array, empty until it has succeeded. None past its job's `MAX_EMITTED_SHOWN`.
     pub emitted: Option<String>,
     pub history: History,
@@ -67,9 +85,11 @@ pub struct Standing {
 pub struct Revision {
     pub owner: Option<Arc<str>>,
     pub has_ended: bool,
+    /// See `Flow::is_mid_control`.
+    pub is_mid_control: bool,
     pub items: i64,
     pub unfinished: i64,
-    /// Of the `revision` of each unfinished item.
+    /// Of the `revision` of each unfinished item. Past `CUT_AT` of them, only of those that are held.
     pub sum: i64,
 }
 
@@ -148,6 +168,18 @@ pub struct JobCounts {
     pub succeeded: u64,
     pub failed: u64,
     pub cancelled: u64,
+}
+
+impl JobCounts {
+    pub(super) fn of(&mut self, state: State) -> &mut u64 {
+        match state {
+            State::Queued => &mut self.queued,
+            State::Running => &mut self.running,
+            State::Succeeded => &mut self.succeeded,
+            State::Failed => &mut self.failed,
+            State::Cancelled => &mut self.cancelled,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

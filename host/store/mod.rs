@@ -28,7 +28,7 @@ pub use sqlite::{FILE_NAME as SQLITE_FILE, expect_database};
 use crate::config::Config;
 use crate::engine::waiting::Queued;
 use crate::engine::{ArtifactId, Batch, CommitError, HostId, HostInfo, ItemId, JobId};
-use crate::engine::{Found, Outcome, Query, ShutdownReport, Source};
+use crate::engine::{Found, JobFound, JobQuery, Outcome, Query, ShutdownReport, Source};
 
 /// Finds the mistakes in `database` that show without connecting.
 pub fn check(config: &Config) -> Result<()> {
@@ -97,6 +97,10 @@ pub trait Store: Send + Sync {
     async fn list(&self, filter: Filter, cursor: Option<i64>, limit: u32) -> Result<Page>;
     /// Reads cards and held items, with no lock.
     async fn consult(&self, query: Query) -> Result<Found>;
+    /// Reads marks and stashed values, with no lock.
+    async fn consult_job(&self, query: JobQuery) -> Result<JobFound>;
+    /// Their numbers, oldest first. None if there is no such item.
+    async fn ancestors(&self, item: ItemId) -> Result<Option<Vec<u32>>>;
     /// Up to `limit` items that are not running, by key, from the key `first` on.
     async fn queued(&self, first: i64, limit: u32) -> Result<Vec<(i64, Queued)>>;
     /// The key and run of each item that this host holds.
@@ -106,6 +110,8 @@ pub trait Store: Send + Sync {
     async fn artifact(&self, id: ArtifactId) -> Result<Option<Artifact>>;
     /// The artifacts of the item's ancestors, oldest first.
     async fn inherited(&self, item: ItemId) -> Result<Vec<Artifact>>;
+    /// Up to `limit` of a job's.
+    async fn artifacts(&self, job: JobId, which: Files, limit: u32) -> Result<Vec<Artifact>>;
     async fn parts_in_use(&self, item: ItemId) -> Result<PartsInUse>;
     /// Keeps a plugin version for a day, and then for as long as a checkpoint names it.
     async fn keep_plugin(&self, digest: Arc<str>, wasm: Bytes) -> Result<()>;
@@ -138,6 +144,10 @@ pub trait Store: Send + Sync {
 impl Source for Arc<dyn Store + '_> {
     async fn read(&mut self, query: Query) -> Result<Found> {
         self.consult(query).await
+    }
+
+    async fn read_job(&mut self, query: JobQuery) -> Result<JobFound> {
+        self.consult_job(query).await
     }
 }
 

@@ -3,12 +3,14 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::de::IgnoredAny;
 
 use super::{Identity, postgres, sqlite};
 use crate::config::Config;
-use crate::engine::{CardRow, CheckpointInfo, History, ItemId, Output, check_card, stash};
+use crate::engine::{
+    CardRow, CheckpointInfo, Flow, History, ItemId, Output, Trail, check_card, stash,
+};
 
 /// All from one snapshot.
 pub struct Survey {
@@ -63,6 +65,8 @@ impl Survey {
                         ));
                     }
                 }
+                "flow" => ensure!(!Flow::parse(text).is_damaged, "it is damaged"),
+                "trail" => ensure!(!Trail::parse(text).is_damaged, "it is damaged"),
                 "input" if stash::named_by(text).is_some() => {}
                 _ => serde_json::from_str::<IgnoredAny>(text).map(drop)?,
             }

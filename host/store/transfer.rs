@@ -7,7 +7,7 @@ pub use super::postgres::Target;
 pub use super::sqlite::Sqlite as Source;
 use super::{Link, sqlite};
 use crate::config::{Config, ConfigError};
-use crate::engine::{CardRow, Checkpoint, ItemId, JobId, Output, Part, State};
+use crate::engine::{CardRow, Checkpoint, ItemId, JobId, Mark, Output, Part, State};
 
 pub fn check_source(config: &Config) -> Result<()> {
     ensure!(
@@ -57,6 +57,7 @@ pub enum Row {
         report: String,
     },
     Card(CardRow),
+    Mark(Mark),
     /// The steady clock, which queued items and cards follow.
     Clock(i64),
 }
@@ -78,6 +79,8 @@ pub struct JobRow {
     pub run_at: Option<i64>,
     pub schedule: Option<String>,
     pub tick: Option<i64>,
+    pub flow: Option<String>,
+    pub fence: u32,
     pub request: String,
     pub created_at: i64,
     pub finished_at: Option<i64>,
@@ -108,6 +111,7 @@ pub struct ItemRow {
     pub limit_key: String,
     pub in_line: bool,
     pub why: u8,
+    pub trail: Option<String>,
     pub digest: Option<String>,
     pub history: Option<String>,
     pub emitted: Option<String>,

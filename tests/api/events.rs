@@ -9,8 +9,11 @@ pub struct Events {
 
 impl Events {
     pub async fn open(base: &str, id: &str) -> Self {
-        let request = client().get(format!("{base}/api/v1/jobs/{id}/events")).bearer_auth(TOKEN);
-        let response = request.send().await.unwrap();
+        Self::at(&format!("{base}/api/v1/jobs/{id}/events")).await
+    }
+
+    pub async fn at(url: &str) -> Self {
+        let response = client().get(url).bearer_auth(TOKEN).send().await.unwrap();
         assert_eq!(response.headers()["content-type"], "text/event-stream");
         Self { response, unread: Vec::new() }
     }

@@ -102,12 +102,12 @@ async fn emitted_values_and_checkpoints() {
     let site = site("");
     let host = site.start().await;
     let emit = |bytes: u64, times: u64| json!({"do": "emit", "bytes": bytes, "times": times});
-    let in_all = "emit limit: an item may emit 10000 values and 16.0 MiB in all";
-    fits(&host, json!([emit(MIB, 1), emit(2, 9_999)])).await;
+    let in_all = "emit limit: an item may emit 100000 values and 16.0 MiB in all";
+    fits(&host, json!([emit(MIB, 1), emit(2, 99_999)])).await;
     breaks(&host, json!([emit(MIB + 1, 1)]), "emit limit: one value may be 1.0 MiB").await;
-    breaks(&host, json!([emit(2, 10_001)]), in_all).await;
+    breaks(&host, json!([emit(2, 100_001)]), in_all).await;
     breaks(&host, json!([emit(MIB, 16), emit(2, 1)]), in_all).await;
-    breaks(&host, json!([emit(2, 1), {"do": "suspend"}, emit(2, 10_000)]), in_all).await;
+    breaks(&host, json!([emit(2, 1), {"do": "suspend"}, emit(2, 100_000)]), in_all).await;
     let junk = item(&host, json!([{"do": "emit", "raw": "{"}])).await;
     assert_contains(&junk["error"], "an emitted value must be JSON");
 

@@ -9,7 +9,7 @@ mod fleet;
 mod holds;
 mod job;
 mod limits;
-mod manual;
+pub mod manual;
 mod migrate;
 mod order;
 mod origins;

@@ -85,6 +85,15 @@ impl Deployment {
 
     /// Until `stop_refusing`, an insert or update fails if `condition` holds of the row `new`.
     pub fn refuse(&self, table: &str, condition: &str) {
+        self.refuse_each(&["insert", "update"], table, condition);
+    }
+
+    /// Likewise a delete, if `condition` holds of the row `old`.
+    pub fn refuse_deletes(&self, table: &str, condition: &str) {
+        self.refuse_each(&["delete"], table, condition);
+    }
+
+    fn refuse_each(&self, events: &[&str], table: &str, condition: &str) {
         if self.cluster.is_some() {
             self.execute(
                 "CREATE FUNCTION test_refusal() RETURNS trigger LANGUAGE plpgsql
@@ -98,7 +107,7 @@ impl Deployment {
                 "EXECUTE FUNCTION test_refusal()",
             ),
         );
-        for event in ["insert", "update"] {
+        for event in events {
             self.execute(&format!(
                 "CREATE TRIGGER test_{event} AFTER {event} ON {table} {condition} {action}"
             ));
@@ -107,7 +116,8 @@ impl Deployment {
 
     pub fn stop_refusing(&self) {
         self.execute(self.either(
-            "DROP TRIGGER test_insert; DROP TRIGGER test_update",
+            "DROP TRIGGER IF EXISTS test_insert; DROP TRIGGER IF EXISTS test_update;
+             DROP TRIGGER IF EXISTS test_delete",
             "DROP FUNCTION test_refusal CASCADE",
         ));
     }

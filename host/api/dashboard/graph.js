@@ -112,7 +112,7 @@ function stageNode(stage, anyJobFailed) {
     svg("title", {}, status ? `${summary}, ${status}` : summary),
     svg("rect", { ...STAGE, rx: 10 }),
     svg("text", { class: "name", x: 14, y: 26 }, clip(stage.name, 14)),
-    svg("text", { class: "note", x: 14, y: 45 }, clip(stage.plugin ?? "not in the config", 21)),
+    svg("text", { class: "note", x: 14, y: 45 }, clip(work(stage), 21)),
     svg("text", { class: "rate", x: STAGE.width - 14, y: 24 }, status ?? (rate === undefined ? "" : pace(rate))),
     sparkline(history),
     svg("path", { class: "rule", d: `M0 58H${STAGE.width}` }),
@@ -133,4 +133,10 @@ function sparkline(values) {
     svg("polygon", { points: area.join(" ") }),
     svg("polyline", { points: points.join(" ") }),
   );
+}
+
+/** @param {Stage} stage */
+function work({ plugin, wait }) {
+  if (!wait) return plugin ?? "not in the config";
+  return wait.signals.length > 0 ? `waits for ${wait.signals.join(" or ")}` : "sleeps";
 }

@@ -22,7 +22,9 @@ export async function jobPage(id) {
 
 /** @param {Job} job */
 function show(job) {
-  const canRetry = job.state !== "cancelled" && job.items.some((item) => item.state === "failed");
+  const counts = Object.values(job.item_counts);
+  const canRetry = job.state !== "cancelled" && counts.some(({ failed }) => failed > 0);
+  const total = counts.flatMap((states) => Object.values(states)).reduce((sum, items) => sum + items, 0);
   const { owner, pipeline } = job;
   const urgency = (/** @type {Item} */ item) => URGENCY.indexOf(item.state);
   const crowded = job.items.length > MOST_ITEMS;
@@ -53,7 +55,10 @@ function show(job) {
     job.artifacts.length > 0 && card("Artifacts", null, artifactTable(job.artifacts)),
     card(
       "Items",
-      crowded && quiet(`${MOST_ITEMS} of ${count(job.items.length)}, failed and unfinished first`),
+      crowded &&
+        quiet(
+          `${MOST_ITEMS} of ${count(total)}, ${job.truncated ? "from the first 10,000" : "failed and unfinished first"}`,
+        ),
       items.map((item) => itemView(item, stages.get(item.parent ?? ""))),
     ),
     card("Request", null, html("div", { class: "padded" }, json(job.request))),
@@ -92,6 +97,8 @@ function itemView(item, parentStage) {
     item.blocked,
     item.waiting?.reason === "paused" && !item.blocked && "its owner is paused",
     item.waiting?.reason === "order" && "waits for its turn in order",
+    item.waiting?.reason === "signal" && `waits for the signal ${item.waiting.name}`,
+    item.waiting?.reason === "batch" && "waits for its batch to fill",
     item.waiting?.reason === "limit" && `waits for the limit ${item.waiting.name}`,
     item.waiting?.reason === "owner_concurrency" && "waits for one of its owner's calls to end",
     item.waiting?.reason === "suspect" && `waits for the crash suspect ${item.waiting.name} to run alone`,

@@ -10,6 +10,8 @@ interface Job {
   request: unknown;
   created_at: string;
   finished_at: string | null;
+  item_counts: Record<string, Record<State, number>>;
+  truncated?: boolean;
   items: Item[];
   artifacts: Artifact[];
 }
@@ -59,6 +61,7 @@ interface Stage {
   gone: boolean;
   plugin: string | null;
   next: string[];
+  wait: { signals: string[] } | null;
   on_failure: string | null;
   concurrency: number;
   paused: boolean;

@@ -151,7 +151,7 @@ impl<'a> Demo<'a> {
             say!("   notify: {}", printable(&line));
         }
 
-        let artifact = job.artifacts.first().context("the job published nothing")?;
+        let artifact = job.artifacts().first().context("the job published nothing")?;
         let zip = self.folder.join(format!("{id}.zip"));
         client.download(artifact, &zip).await?;
         let verify::Checked { files, skipped, generated } = verify::check(&zip, source)?;

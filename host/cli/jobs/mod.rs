@@ -14,9 +14,11 @@ use super::connect::Remote;
 use super::input;
 use super::output::{Output, word};
 use super::terminal::printable;
-use crate::api::MAX_LIMIT;
 use crate::api::bulk::{RetryCounts, WakeCounts};
-use crate::api::view::Job;
+use crate::api::signals::SignalReceipt;
+use crate::api::view::{Artifact, Job};
+use crate::api::{ArtifactPage, MAX_LIMIT};
+use crate::config::check_signal_name;
 use crate::engine::{JobId, Priority, State};
 
 #[derive(clap::Args)]
@@ -73,8 +75,23 @@ enum Action {
     },
     /// Run the failed items of jobs again
     Retry(Chosen),
-    /// End the waits of jobs that are delayed, debounced or in backoff
+    /// End the waits of jobs that are delayed, debounced, asleep or in backoff
     Wake(Chosen),
+    /// Send a job a signal, for the items that wait for it now or later
+    #[command(after_help = "Example:\n  drainline jobs signal ID approved '{\"by\": \"alice\"}'")]
+    Signal {
+        /// The job's id
+        id: JobId,
+        /// The signal's name
+        #[arg(value_parser = signal_name)]
+        name: String,
+        /// Any JSON, @FILE to read it from a file, or - to read it from stdin
+        #[arg(default_value = "{}")]
+        body: String,
+        /// Only for the item with this id or number, and its descendants
+        #[arg(long)]
+        item: Option<String>,
+    },
     /// Stop jobs, running plugins included
     Cancel {
         /// The jobs' ids
@@ -155,6 +172,10 @@ fn moment(text: &str) -> Result<Timestamp, &'static str> {
         .ok_or("expected a time such as 2030-01-31T09:00:00Z, or a duration such as 2h")
 }
 
+fn signal_name(name: &str) -> Result<String, &'static str> {
+    check_signal_name(name).map(|()| name.into())
+}
+
 #[derive(Serialize, Deserialize)]
 struct Page {
     jobs: Vec<Job>,
@@ -213,6 +234,15 @@ pub async fn run(args: Args) -> Result<()> {
         Action::Retry(Chosen { ids, .. }) => {
             each(&ids, async |id| act(&client, out, id, "retry").await).await
         }
+        Action::Signal { id, name, body, item } => {
+            let body = input::read(&body).with_context(|| format!("cannot read {body}"))?;
+            let post =
+                client.request(Method::POST, &["v1", "jobs", &id.to_string(), "signals", &name]);
+            let receipt: SignalReceipt =
+                client.fetch(post.query(&[("item", item)]).body(body)).await?;
+            let verb = if receipt.repeated { "already had" } else { "has" };
+            out.print(&receipt, || format!("{id} {verb} the signal {name}"))
+        }
         Action::Cancel { ids } => {
             each(&ids, async |id| act(&client, out, id, "cancel").await).await
         }
@@ -248,7 +278,10 @@ async fn show(client: &Client, out: Output, id: JobId, follow: Follow) -> Result
     }
     out.print(&job, || output::job(&job))?;
     if let Some(folder) = &follow.save {
-        save(client, &job, folder).await?;
+        match job.truncated {
+            true => save_pages(client, id, folder).await?,
+            false => save(client, job.artifacts(), folder).await?,
+        }
     }
     if follow.waits() && job.state != State::Succeeded {
         let failure = job.items.iter().find(|item| item.state == State::Failed);
@@ -260,9 +293,22 @@ async fn show(client: &Client, out: Output, id: JobId, follow: Follow) -> Result
     Ok(())
 }
 
-async fn save(client: &Client, job: &Job, folder: &Path) -> Result<()> {
+async fn save_pages(client: &Client, id: JobId, folder: &Path) -> Result<()> {
+    let mut cursor = None;
+    loop {
+        let get = client.request(Method::GET, &["v1", "jobs", &id.to_string(), "artifacts"]);
+        let page: ArtifactPage = client.fetch(get.query(&[("cursor", cursor)])).await?;
+        save(client, &page.artifacts, folder).await?;
+        cursor = page.next_cursor;
+        if cursor.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+async fn save(client: &Client, artifacts: &[Artifact], folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    for artifact in &job.artifacts {
+    for artifact in artifacts {
         // A plugin chose the name, so it gets no say in the folder and makes no hidden file.
         let plain = |name: &str| printable(name).replace(['/', '\\'], "_");
         let mut name = plain(&artifact.name);

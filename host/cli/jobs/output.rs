@@ -12,6 +12,9 @@ use crate::engine::waiting::Reason;
 use crate::engine::{Priority, State};
 use crate::pipeline::Waiting;
 
+/// A job with more is also shown as counts.
+const FEW_ITEMS: usize = 10;
+
 fn span(milliseconds: u64) -> String {
     let rounded = if milliseconds < 10_000 { milliseconds } else { milliseconds / 1000 * 1000 };
     humantime::format_duration(Duration::from_millis(rounded)).to_string()
@@ -74,16 +77,28 @@ pub fn job(job: &Job) -> String {
         ("Run at", job.run_at.map(time)),
         ("Schedule", job.schedule.as_ref().map(|it| format!("{}, at {}", it.name, time(it.tick)))),
         ("Finished", job.finished_at.map(time)),
-        ("Request", Some(one_line(job.request.text()))),
+        ("Request", Some(one_line(job.request.as_ref().map_or("null", |it| it.text())))),
     ]);
     let mut sections = vec![head];
     sections.extend(job.items.iter().map(item));
-    sections.extend(job.artifacts.iter().map(|artifact| {
+    sections.extend((job.items.len() > FEW_ITEMS).then(|| item_counts(job)));
+    sections.extend(job.artifacts().iter().map(|artifact| {
         let (size, until) = (ByteSize(artifact.size), time(artifact.expires_at));
         let (name, url) = (printable(&artifact.name), printable(&artifact.url));
         format!("{name} ({size}, until {until})\n  {url}")
     }));
+    let rest = "the rest is left out; GET /api/v1/jobs/ID/items and /artifacts have it";
+    sections.extend(job.truncated.then(|| rest.into()));
     sections.join("\n\n")
+}
+
+fn item_counts(job: &Job) -> String {
+    let rows = job.item_counts.iter().map(|(stage, it)| {
+        let [a, b, c, d, e] =
+            [it.queued, it.running, it.succeeded, it.failed, it.cancelled].map(|it| it.to_string());
+        [stage.clone(), a, b, c, d, e]
+    });
+    headed(["STAGE", "QUEUED", "RUNNING", "SUCCEEDED", "FAILED", "CANCELLED"], rows)
 }
 
 fn waiting(Waiting { reason, name, until }: &Waiting) -> Option<String> {
@@ -93,6 +108,11 @@ fn waiting(Waiting { reason, name, until }: &Waiting) -> Option<String> {
         (Reason::Order, None) => "its turn in order, behind a call that is stopping".into(),
         (Reason::Debounce, Some(job)) => format!("the end of job {job}, which it follows"),
         (Reason::Debounce, None) => "a pause in the submissions that merge into it".into(),
+        (Reason::Signal, Some(names)) => {
+            let until = until.map(|at| format!(", until {}", time(at)));
+            format!("the signal {}{}", names.replace(", ", " or "), until.unwrap_or_default())
+        }
+        (Reason::Batch, _) => "its batch to fill".into(),
         (Reason::Suspect, Some(item)) => format!("the crash suspect {item}"),
         (Reason::Limit, Some(limit)) => {
             let until = until.map(|at| format!(", until {} at least", time(at)));
@@ -110,7 +130,8 @@ fn waiting(Waiting { reason, name, until }: &Waiting) -> Option<String> {
 fn item(item: &Item) -> String {
     let status = status(item).map(|status| format!(": {status}")).unwrap_or_default();
     let mut lines = vec![printable(&format!("{} {}{status}", item.stage, word(item.state)))];
-    let next_try = item.due_at.filter(|_| !item.attempts.is_empty());
+    let awaits = item.waiting.as_ref().is_some_and(|it| it.reason == Reason::Signal);
+    let next_try = item.due_at.filter(|_| !item.attempts.is_empty() && !awaits);
     lines.extend(next_try.map(|at| format!("  next try at {}", time(at))));
     lines.extend(item.waiting.as_ref().filter(|_| item.blocked.is_none()).and_then(waiting));
     let wear = [("crashes", item.crashes), ("interruptions", item.interruptions)];

@@ -1,5 +1,8 @@
 //! `drainline plugin`: what a plugin's author needs, with no server.
 
+mod arrivals;
+mod flags;
+mod memory_store;
 mod rehearsal;
 mod run;
 mod scaffold;
@@ -35,6 +38,9 @@ enum Action {
         /// Its language
         #[arg(long, default_value = "rust", ignore_case = true)]
         lang: Lang,
+        /// Take many items in one call, as the world batch-worker does
+        #[arg(long)]
+        batch: bool,
         /// The folder to write, instead of ./NAME
         #[arg(long)]
         dir: Option<PathBuf>,
@@ -44,7 +50,7 @@ enum Action {
         /// The built component
         file: PathBuf,
     },
-    /// Run one item in the real sandbox, and print what it emits, one JSON value a line
+    /// Run one item, or a batch, in the real sandbox, and print what it emits, one JSON value a line
     #[command(
         after_help = "Example:\n  drainline plugin run greet.wasm --input '{\"user\": \"alice\"}' --save ."
     )]
@@ -53,15 +59,15 @@ enum Action {
 
 pub async fn run(args: Args) -> Result<()> {
     match args.action {
-        Action::New { name, lang, dir } => new(&name, lang, dir.as_deref()),
+        Action::New { name, lang, batch, dir } => new(&name, lang, batch, dir.as_deref()),
         Action::Check { file } => check(&file).await,
         Action::Run(args) => run::run(*args).await,
     }
 }
 
-fn new(name: &str, lang: Lang, dir: Option<&Path>) -> Result<()> {
+fn new(name: &str, lang: Lang, batch: bool, dir: Option<&Path>) -> Result<()> {
     let dir = dir.unwrap_or(Path::new(name));
-    let build = scaffold::write(name, lang, dir)?;
+    let build = scaffold::write(name, lang, batch, dir)?;
     let mut out = stdout().lock();
     writeln!(out, "Wrote {}. To build it and try it, run these in that folder:\n", dir.display())?;
     writeln!(out, "  {build}")?;

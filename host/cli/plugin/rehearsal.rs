@@ -1,119 +1,189 @@
-//! One attempt at an item, with its checkpoint in memory in place of a store.
+//! One attempt at each of some items, called as a host would call them.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use async_trait::async_trait;
 use humantime::format_duration;
-use parking_lot::Mutex;
+use tokio::time::{sleep_until, timeout};
 
-use crate::artifacts::{Artifacts, Link, Workspace};
+use super::memory_store::{Checkpoint, Job, MemoryStore};
+use crate::artifacts::Workspace;
 use crate::config::Stage;
-use crate::engine::{ItemId, Output, SavedFile};
-use crate::plugin::{Call, GuestExit, ItemStore, Live, Plugin, Runtime, Sandbox};
-use crate::store::Artifact;
+use crate::engine::{ItemId, Output};
+use crate::plugin::{Call, GuestExit, Live, Plugin, Runtime, Sandbox};
 
 /// Keeps a plugin that only ever suspends from busy-looping.
 const SHORTEST_SUSPENSION: Duration = Duration::from_millis(25);
+/// No signal can come while it runs, so only an author who tries the timeout wants such a wait.
+const LONGEST_VAIN_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Rehearsal<'a> {
     pub runtime: Runtime,
     pub plugin: Arc<Plugin>,
     pub sandbox: Arc<Sandbox>,
     pub stage: &'a Stage,
-    pub artifacts: &'a Artifacts,
-    pub item: ItemId,
-    pub input: &'a str,
-    pub request: &'a str,
+    pub job: Arc<Job>,
+    /// The most items in one `run-batch`. None to call `run`.
+    pub batch: Option<usize>,
 }
 
-#[derive(Clone, Default)]
-struct Checkpoint {
-    state: Option<Vec<u8>>,
-    files: Vec<SavedFile>,
-    emitted: Vec<String>,
+pub struct Item {
+    pub id: ItemId,
+    input: Arc<str>,
+    request: Arc<str>,
+    store: Arc<MemoryStore>,
+    run: u64,
+    time_left: Duration,
+    needs_fresh: bool,
+    due: Instant,
 }
 
-struct MemoryStore {
-    artifacts: Artifacts,
-    last: Mutex<Checkpoint>,
+/// What an item emitted and wrote.
+pub type Done = (Vec<String>, Vec<Output>);
+
+enum Next {
+    Done(Done),
+    ResumeAfter(Duration),
 }
 
 impl Rehearsal<'_> {
-    /// Calls the plugin until it is done, and returns what it emitted and wrote.
-    pub async fn run(&self) -> Result<(Vec<String>, Vec<Output>)> {
-        let store =
-            Arc::new(MemoryStore { artifacts: self.artifacts.clone(), last: Mutex::default() });
-        let timeout = format_duration(self.stage.timeout);
-        let (mut time_left, mut run) = (self.stage.timeout, 0);
-        loop {
-            run += 1;
-            let (began, call) = (Instant::now(), self.call(&store, run));
-            let running = self.runtime.start(self.plugin.clone(), self.sandbox.clone(), call);
-            let ending = tokio::time::timeout(time_left, running).await;
-            time_left = time_left.saturating_sub(began.elapsed());
-            match ending.map_err(|_| anyhow!("timeout: it ran for more than {timeout}"))? {
-                GuestExit::Done { emitted, outputs } => return Ok((emitted, outputs)),
-                GuestExit::Suspended { resume_after } => {
-                    let wait = resume_after.max(SHORTEST_SUSPENSION);
-                    tracing::info!("it suspended, and resumes in {}", format_duration(wait));
-                    tokio::time::sleep(wait).await;
-                }
-                GuestExit::Transient { message, .. } => {
-                    bail!("the attempt failed, and a host would try again: {message}")
-                }
-                GuestExit::Permanent(message) | GuestExit::Limit(message) => {
-                    bail!("the item failed: {message}")
-                }
-                GuestExit::Unavailable(why) => bail!("it could not run: {why}"),
-                GuestExit::Lost | GuestExit::FilesGone => bail!("its temporary files are gone"),
-            }
+    pub fn item(&self, id: ItemId, input: &str, request: &str) -> Item {
+        Item {
+            id,
+            input: input.into(),
+            request: request.into(),
+            store: Arc::new(MemoryStore { job: self.job.clone(), last: Default::default() }),
+            run: 0,
+            time_left: self.stage.timeout,
+            needs_fresh: false,
+            due: Instant::now(),
         }
     }
 
-    fn call(&self, store: &Arc<MemoryStore>, run: u64) -> Call {
-        let Checkpoint { state, files, emitted } = store.last.lock().clone();
+    /// Calls the plugin until each item is done or has failed, and gives those ends in order.
+    pub async fn run(&self, mut items: Vec<Item>) -> Vec<(ItemId, Result<Done>)> {
+        let (mut groups, mut ends) = (VecDeque::new(), Vec::new());
+        while !items.is_empty() {
+            let rest = items.split_off(self.batch.unwrap_or(1).min(items.len()));
+            groups.push_back(std::mem::replace(&mut items, rest));
+        }
+        while let Some(mut group) = groups.pop_front() {
+            let exits = self.call(&mut group).await;
+            if let [GuestExit::BatchBroke(why), ..] = &exits[..] {
+                tracing::warn!("a batch of {} broke, and runs again in halves: {why}", group.len());
+                let (mut group, saved): (Vec<_>, Vec<_>) =
+                    group.into_iter().partition(|item| item.store.last.lock().state.is_none());
+                let rest = group.split_off(exits.len().div_ceil(2).min(group.len()));
+                let smaller = [group, rest].into_iter().chain(saved.into_iter().map(|it| vec![it]));
+                groups.extend(smaller.filter(|group| !group.is_empty()));
+                continue;
+            }
+            for (mut item, exit) in group.into_iter().zip(exits) {
+                match self.judge(&mut item, exit) {
+                    Ok(Next::ResumeAfter(wait)) => {
+                        item.due = Instant::now() + wait.max(SHORTEST_SUSPENSION);
+                        groups.push_back(vec![item]);
+                    }
+                    Ok(Next::Done(done)) => ends.push((item.id, Ok(done))),
+                    Err(error) => ends.push((item.id, Err(error))),
+                }
+            }
+        }
+        ends.sort_by_key(|(id, _)| id.number);
+        ends
+    }
+
+    async fn call(&self, group: &mut [Item]) -> Vec<GuestExit> {
+        let Some(&Item { due, time_left, .. }) = group.first() else { return Vec::new() };
+        sleep_until(due.into()).await;
+        let mut calls = Vec::from_iter(group.iter_mut().map(|item| self.lend(item)));
+        let (began, plugin, sandbox) = (Instant::now(), self.plugin.clone(), self.sandbox.clone());
+        let running = async {
+            match calls.pop_if(|_| self.batch.is_none()) {
+                Some(call) => vec![self.runtime.start(plugin, sandbox, call).await],
+                None => self.runtime.start_batch(plugin, sandbox, calls).await,
+            }
+        };
+        let exits = timeout(time_left, running).await;
+        let late = format!("timeout: it ran for more than {}", format_duration(self.stage.timeout));
+        if let [alone] = group {
+            alone.time_left = time_left.saturating_sub(began.elapsed());
+            return exits.unwrap_or_else(|_| {
+                vec![GuestExit::Transient { message: late, after: Duration::ZERO }]
+            });
+        }
+        exits.unwrap_or_else(|_| vec![GuestExit::BatchBroke(late); group.len()])
+    }
+
+    fn judge(&self, item: &mut Item, exit: GuestExit) -> Result<Next> {
+        Ok(Next::ResumeAfter(match exit {
+            GuestExit::Done { emitted, outputs } => return Ok(Next::Done((emitted, outputs))),
+            GuestExit::Suspended { resume_after } => announce(resume_after),
+            GuestExit::Awaiting { names, timeout } => self.wait_for(&names, timeout)?,
+            GuestExit::LimitWhenUsed(limit) => {
+                tracing::warn!("{limit}; the instance was a used one, so it gets a fresh one");
+                item.needs_fresh = true;
+                Duration::ZERO
+            }
+            GuestExit::Transient { message, .. } | GuestExit::BatchBroke(message) => {
+                bail!("the attempt failed, and a host would try again: {message}")
+            }
+            GuestExit::Permanent(message) | GuestExit::Limit(message) => {
+                bail!("the item failed: {message}")
+            }
+            GuestExit::Unavailable(why) => bail!("it could not run: {why}"),
+            GuestExit::Lost | GuestExit::FilesGone => bail!("its temporary files are gone"),
+        }))
+    }
+
+    fn wait_for(&self, names: &[String], longest: Duration) -> Result<Duration> {
+        let Some(first) = names.first() else { return Ok(announce(longest)) };
+        if let Some(name) = names.iter().find(|name| self.job.signal(name).is_some()) {
+            tracing::info!(
+                "it suspended to wait for the signal {name}, which it has, so it resumes"
+            );
+            return Ok(Duration::ZERO);
+        }
+        let (names, length) = (names.join(" or "), format_duration(longest));
+        let wait = format!("it suspended to wait up to {length} for the signal {names}");
+        if longest > LONGEST_VAIN_WAIT {
+            return Err(anyhow!(
+                "{wait}; to send one, add --signal {first} or --signal {first}=JSON"
+            ));
+        }
+        tracing::info!("{wait}, and resumes without one");
+        Ok(longest)
+    }
+
+    fn lend(&self, item: &mut Item) -> Call {
+        item.run += 1;
+        let Checkpoint { state, files, emitted } = item.store.last.lock().clone();
         let live = Arc::<Live>::default();
-        let (artifacts, storage_wait) = (self.artifacts.clone(), live.storage_wait.clone());
+        let (artifacts, storage_wait) = (self.job.artifacts.clone(), live.storage_wait.clone());
         let max_size = self.stage.max_output.as_u64();
         Call {
-            item: self.item,
+            item: item.id,
             attempt: 1,
             owner: Arc::default(),
             priority: Default::default(),
             tick: None,
-            input: self.input.into(),
-            request: self.request.into(),
+            input: item.input.clone(),
+            request: item.request.clone(),
             last_checkpoint: state,
             emitted,
-            files: Workspace::new(artifacts, storage_wait, (self.item, run), max_size, files),
-            store: store.clone(),
+            files: Workspace::new(artifacts, storage_wait, (item.id, item.run), max_size, files),
+            store: item.store.clone(),
             limiter: None,
             live,
+            needs_fresh: item.needs_fresh,
         }
     }
 }
 
-#[async_trait]
-impl ItemStore for MemoryStore {
-    async fn checkpoint(&self, state: Vec<u8>, files: Vec<SavedFile>, emitted: &[String]) -> bool {
-        let mut last = self.last.lock();
-        let kept = last.emitted.len();
-        last.emitted.extend(emitted.iter().skip(kept).cloned());
-        (last.state, last.files) = (Some(state), files);
-        true
-    }
-
-    async fn inherited(&self) -> Vec<Artifact> {
-        Vec::new()
-    }
-
-    fn link(&self, _: &Artifact) -> Option<Link> {
-        None
-    }
-
-    fn artifacts(&self) -> &Artifacts {
-        &self.artifacts
-    }
+fn announce(wait: Duration) -> Duration {
+    let wait = wait.max(SHORTEST_SUSPENSION);
+    tracing::info!("it suspended, and resumes in {}", format_duration(wait));
+    wait
 }

@@ -5,26 +5,36 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 
-use super::rehearsal::Rehearsal;
-use crate::api::MAX_BODY_SIZE;
+use super::arrivals::Given;
+use super::flags::{Inputs, folder, inputs, json, origin, signal};
+use super::memory_store::Job;
+use super::rehearsal::{Done, Rehearsal};
 use crate::artifacts::Artifacts;
-use crate::cli::input;
 use crate::cli::interrupt::unless_signalled;
 use crate::cli::terminal::{one_line, printable};
 use crate::config::{self, Config, ConfigError, Grants, Origin, Secret, Stage};
 use crate::engine::{ItemId, Output};
-use crate::plugin::{Runtime, Sandbox};
+use crate::plugin::{Plugin, Runtime, Sandbox};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The built component
     file: PathBuf,
     /// The item's input: JSON, @FILE to read it from a file, or - to read it from stdin
-    #[arg(long, value_name = "JSON", default_value = "{}", value_parser = json)]
-    input: String,
+    /// [default: {}, or with --arrival the notice of a join]
+    #[arg(long, value_name = "JSON", value_parser = json)]
+    input: Option<String>,
+    /// A list of inputs, whose items go to run-batch together
+    #[arg(long, value_name = "JSON", value_parser = inputs, conflicts_with_all = ["input", "arrival"])]
+    batch: Option<Inputs>,
+    #[command(flatten)]
+    arrivals: Given,
+    /// A signal that the job has been sent, with its JSON body or else {}. May be repeated
+    #[arg(long, value_name = "NAME[=BODY]", value_parser = signal)]
+    signal: Vec<(String, String)>,
     /// The request that started the job, if it is not the input
     #[arg(long, value_name = "JSON", value_parser = json)]
     request: Option<String>,
@@ -48,27 +58,6 @@ pub struct Args {
     config: PathBuf,
 }
 
-fn json(argument: &str) -> Result<String> {
-    let bytes = input::read(argument)?;
-    ensure!(bytes.len() <= MAX_BODY_SIZE, "it is larger than {}", ByteSize(MAX_BODY_SIZE as u64));
-    let text = str::from_utf8(&bytes).context("it is not UTF-8")?;
-    let text = text.trim_start_matches('\u{feff}');
-    if let Err(what) = crate::json::check(text) {
-        bail!("it is not JSON that a host would take: it is {what}");
-    }
-    Ok(text.trim().to_owned())
-}
-
-fn folder(argument: &str) -> Result<(String, PathBuf), &'static str> {
-    let paths = argument.split_once('=').filter(|(guest, _)| guest.starts_with('/'));
-    let (guest, host) = paths.ok_or("expected a guest path and a folder, such as /wiki=./wiki")?;
-    Ok((guest.into(), host.into()))
-}
-
-fn origin(argument: &str) -> Result<Origin, &'static str> {
-    argument.to_owned().try_into()
-}
-
 impl Args {
     /// A config, and the name of the stage in it to run as.
     fn stage(&self) -> Result<(Config, String), ConfigError> {
@@ -81,13 +70,32 @@ impl Args {
         let stage = Stage { grants, config: Secret::new(&self.settings), ..Stage::default() };
         Ok((Config { stages: [(name.clone(), stage)].into(), ..Config::default() }, name))
     }
+
+    fn inputs(&self) -> Vec<String> {
+        let one = || self.input.clone().or_else(|| self.arrivals.notice()).unwrap_or("{}".into());
+        self.batch.as_ref().map_or_else(|| vec![one()], |batch| batch.0.clone())
+    }
+
+    /// The most items in one `run-batch`, or None to call `run`.
+    fn batch_size(&self, stage: &Stage, plugin: &Plugin) -> Option<usize> {
+        let given = self.batch.as_ref().map(|batch| batch.0.len());
+        let size = stage.batch.map(|batch| batch.size as usize).or(given)?;
+        if !plugin.takes_batches() {
+            tracing::warn!("the plugin has no run-batch, so it gets its items one at a time");
+        }
+        plugin.takes_batches().then_some(size)
+    }
+}
+
+fn is_join_notice(input: &str) -> bool {
+    serde_json::from_str::<serde_json::Value>(input).is_ok_and(|it| it["event"] == "items.joined")
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    unless_signalled(run_item(&args)).await
+    unless_signalled(run_items(&args)).await
 }
 
-async fn run_item(args: &Args) -> Result<()> {
+async fn run_items(args: &Args) -> Result<()> {
     let (config, name) = args.stage()?;
     let sandbox =
         Sandbox::new(&config, &name).map_err(|error| ConfigError(format!("{error:#}")))?;
@@ -97,19 +105,44 @@ async fn run_item(args: &Args) -> Result<()> {
     let runtime = Runtime::new(None, 1)?;
     let temporary = tempfile::Builder::new().prefix("drainline-run").tempdir()?;
     let artifacts = &Artifacts::in_folder(temporary.path().into())?;
-    let item = ItemId { job: uuid::Uuid::now_v7(), number: 0 };
+    let (job, inputs) = (uuid::Uuid::now_v7(), args.inputs());
+    let arrivals = args.arrivals.store(artifacts, job).await;
+    let arrivals = arrivals.map_err(|error| ConfigError(format!("{error:#}")))?;
+    let is_join = !arrivals.is_empty() || args.input.as_deref().is_some_and(is_join_notice);
+    let (stage, plugin) = (&config.stages[&name], runtime.compile_file(&args.file).await?);
     let rehearsal = Rehearsal {
-        plugin: runtime.compile_file(&args.file).await?,
+        batch: args.batch_size(stage, &plugin),
+        plugin,
         runtime,
         sandbox: Arc::new(sandbox),
-        stage: &config.stages[&name],
-        artifacts,
-        item,
-        input: &args.input,
-        request: args.request.as_ref().unwrap_or(&args.input),
+        stage,
+        job: Arc::new(Job {
+            artifacts: artifacts.clone(),
+            signals: args.signal.clone(),
+            arrivals: is_join.then_some(arrivals),
+        }),
     };
-    let (emitted, outputs) = rehearsal.run().await?;
+    let items = (0..).zip(&inputs).map(|(number, input)| {
+        rehearsal.item(ItemId { job, number }, input, args.request.as_ref().unwrap_or(input))
+    });
 
+    let mut failed = 0;
+    for (item, end) in rehearsal.run(items.collect()).await {
+        match end {
+            Ok(done) => show(args, artifacts, item, done).await?,
+            Err(error) if args.batch.is_none() => return Err(error),
+            Err(error) => {
+                failed += 1;
+                writeln!(io::stderr(), "input {}: {error}", item.number + 1)?;
+            }
+        }
+    }
+    ensure!(failed == 0, "{failed} of {} items did not succeed", inputs.len());
+    Ok(())
+}
+
+async fn show(args: &Args, artifacts: &Artifacts, item: ItemId, done: Done) -> Result<()> {
+    let (emitted, outputs) = done;
     for output in &outputs {
         let what = format!("{}, {}", output.media_type, ByteSize(output.size));
         let line = match &args.save {

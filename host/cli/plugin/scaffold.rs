@@ -29,6 +29,8 @@ const RUST: Files = &[
     ("src/lib.rs", include_str!("../templates/rust/lib.rs")),
     ("sdk/Cargo.toml", include_str!("../templates/rust/sdk/manifest.toml")),
     ("sdk/src/lib.rs", include_str!("../templates/rust/sdk/lib.rs")),
+    ("sdk/src/arrivals.rs", include_str!("../templates/rust/sdk/arrivals.rs")),
+    ("sdk/src/batch.rs", include_str!("../templates/rust/sdk/batch.rs")),
     ("sdk/src/bindings.rs", include_str!("../templates/rust/sdk/bindings.rs")),
     ("sdk/src/failure.rs", include_str!("../templates/rust/sdk/failure.rs")),
     ("sdk/src/item.rs", include_str!("../templates/rust/sdk/item.rs")),
@@ -68,11 +70,21 @@ const JS: Files = &[
     ("README.md", include_str!("../templates/js/README.md")),
     ("package.json", include_str!("../templates/js/package.json")),
     ("plugin.js", include_str!("../templates/js/plugin.js")),
+    ("web.js", include_str!("../templates/js/web.js")),
     ("tsconfig.json", include_str!("../templates/js/tsconfig.json")),
     ("wit/worker.wit", WIT),
 ];
 
 impl Lang {
+    /// The path of the plugin's own code, and its text for the `batch-worker` world.
+    fn batch_code(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Rust => ("src/lib.rs", include_str!("../templates/rust/batch.rs")),
+            Self::Python => ("app.py", include_str!("../templates/python/batch.py")),
+            Self::Js => ("plugin.js", include_str!("../templates/js/batch.js")),
+        }
+    }
+
     /// Where the build command leaves the component, relative to the project.
     pub fn component(self, name: &str) -> String {
         match self {
@@ -94,7 +106,7 @@ pub fn name(name: &str) -> anyhow::Result<String> {
 
 /// Writes the project into `dir`, and returns the shell command that builds it there.
 /// If any of its files exists, nothing is written.
-pub fn write(name: &str, lang: Lang, dir: &Path) -> anyhow::Result<&'static str> {
+pub fn write(name: &str, lang: Lang, batch: bool, dir: &Path) -> anyhow::Result<&'static str> {
     self::name(name)?;
     let (files, build) = match lang {
         Lang::Rust => (RUST, "cargo build --release --target wasm32-wasip2"),
@@ -105,10 +117,21 @@ pub fn write(name: &str, lang: Lang, dir: &Path) -> anyhow::Result<&'static str>
     if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
         bail!("{} already exists; choose another name or folder", taken.display());
     }
-    for (path, text) in files {
+    let (world, batch_setting) = match batch {
+        true => ("batch-worker", "batch = { size = 100, linger = \"1s\" }\n"),
+        false => ("worker", ""),
+    };
+    for &(path, text) in files {
+        let text = match lang.batch_code() {
+            (replaced, code) if batch && replaced == path => code,
+            _ => text,
+        };
+        let text = text
+            .replace("PLUGIN_NAME", name)
+            .replace("PLUGIN_COMPONENT", &lang.component(name))
+            .replace("PLUGIN_WORLD", world)
+            .replace("PLUGIN_BATCH", batch_setting);
         let path = dir.join(path);
-        let text =
-            text.replace("PLUGIN_NAME", name).replace("PLUGIN_COMPONENT", &lang.component(name));
         fs::create_dir_all(path.parent().unwrap_or(dir))
             .and_then(|()| File::create_new(&path)?.write_all(text.as_bytes()))
             .with_context(|| format!("cannot write {}", path.display()))?;
@@ -125,7 +148,7 @@ mod tests {
     fn each_readme_states_the_build_command_and_the_component() {
         for &lang in Lang::value_variants() {
             let dir = tempfile::tempdir().unwrap();
-            let build = write("my-plugin", lang, dir.path()).unwrap();
+            let build = write("my-plugin", lang, false, dir.path()).unwrap();
             let readme = fs::read_to_string(dir.path().join("README.md")).unwrap();
             assert!(readme.contains(build) && readme.contains(&lang.component("my-plugin")));
             assert!(!readme.contains("PLUGIN_"));
@@ -133,13 +156,29 @@ mod tests {
     }
 
     #[test]
+    fn only_a_batch_project_names_that_world() {
+        for (lang, path, mark) in [
+            (Lang::Rust, "src/lib.rs", "batch_plugin!"),
+            (Lang::Python, "wit/plugin.wit", "/batch-worker@"),
+            (Lang::Js, "package.json", "--world-name batch-worker"),
+        ] {
+            for batch in [false, true] {
+                let dir = tempfile::tempdir().unwrap();
+                write("a", lang, batch, dir.path()).unwrap();
+                let text = fs::read_to_string(dir.path().join(path)).unwrap();
+                assert!(text.contains(mark) == batch && !text.contains("PLUGIN_"), "{text}");
+            }
+        }
+    }
+
+    #[test]
     fn a_clash_or_a_bad_name_writes_nothing() {
         let dir = tempfile::tempdir().unwrap();
         fs::write(dir.path().join("app.py"), "mine").unwrap();
-        let clash = write("a", Lang::Python, dir.path()).unwrap_err();
+        let clash = write("a", Lang::Python, false, dir.path()).unwrap_err();
         assert!(clash.to_string().contains("app.py already exists"));
         for name in ["", "A", "1a", "../a", "a b", "a\""] {
-            assert!(write(name, Lang::Js, dir.path()).is_err(), "{name}");
+            assert!(write(name, Lang::Js, false, dir.path()).is_err(), "{name}");
         }
         assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
         assert_eq!(fs::read(dir.path().join("app.py")).unwrap(), b"mine");

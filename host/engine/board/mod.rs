@@ -10,6 +10,7 @@ mod source;
 
 use anyhow::Result;
 
+use super::shapes::chores::ChoreCard;
 use super::ticks::cards::{Schedule, Template, Watch};
 use cards::*;
 use deck::AnyDeck;
@@ -35,15 +36,16 @@ pub struct Board {
     pub schedules: Deck<Schedule>,
     pub templates: Deck<Template>,
     pub watches: Deck<Watch>,
+    pub chores: Deck<ChoreCard>,
 }
 
 impl Board {
-    fn decks(&mut self) -> [&mut dyn AnyDeck; 13] {
+    fn decks(&mut self) -> [&mut dyn AnyDeck; 14] {
         let Self { desks, turns, lanes, gates, meters, owners, lines, places, stopping, .. } = self;
-        let Self { bursts, schedules, templates, watches, .. } = self;
+        let Self { bursts, schedules, templates, watches, chores, .. } = self;
         [
             desks, turns, lanes, gates, meters, owners, lines, places, stopping, bursts, schedules,
-            templates, watches,
+            templates, watches, chores,
         ]
     }
 

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::engine::{JobRow, Lane, QueueRow};
+use crate::engine::{JobFound, JobQuery, JobRow, Lane, QueueRow, Why};
+
+/// For each lane or stage that is asked about. It is the size of the largest batch.
+pub const LINGERING_AT_ONCE: u32 = 1000;
 
 /// A store, in the middle of a commit or of a read.
 ///
@@ -12,6 +15,8 @@ use crate::engine::{JobRow, Lane, QueueRow};
 /// Queue rows are locked as they are read, and those that another transaction has are skipped.
 pub trait Source {
     async fn read(&mut self, query: Query) -> Result<Found>;
+    /// It takes no lock on the board.
+    async fn read_job(&mut self, query: JobQuery) -> Result<JobFound>;
 }
 
 /// A row of the table `cards`.
@@ -39,6 +44,10 @@ pub struct Query {
     pub jobs: Vec<i64>,
     /// A `First` for each of these jobs.
     pub firsts: Vec<i64>,
+    /// The free rows of each lane, and of each stage, that wait for `Why::Batch` beyond now and
+    /// no later than this. A lane's go by `due_at` and a stage's by `born_at`, and then by key.
+    pub lingering: Vec<(Lane, i64)>,
+    pub lingering_in: Vec<(Arc<str>, i64)>,
 }
 
 /// The first `most` cards from one id to another, in the order of their bytes.
@@ -70,6 +79,8 @@ pub struct Found {
     /// None if any of its rows is locked.
     pub jobs: Vec<Option<Vec<QueueRow>>>,
     pub firsts: Vec<First>,
+    /// For `lingering` and `lingering_in`, in any order.
+    pub lingering: Vec<QueueRow>,
 }
 
 /// The first of a lane's free rows: those that nobody holds, and that are in no order's line.
@@ -88,11 +99,18 @@ pub struct HeldItem {
     pub stage: Arc<str>,
     pub owner: Arc<str>,
     pub limit_key: Arc<str>,
+    pub why: Why,
 }
 
 impl From<&QueueRow> for HeldItem {
     fn from(row: &QueueRow) -> Self {
         let (stage, limit_key) = (row.stage.clone(), row.limit_key.clone());
-        Self { key: row.key, stage, owner: row.owner.clone().unwrap_or_default(), limit_key }
+        Self {
+            key: row.key,
+            stage,
+            owner: row.owner.clone().unwrap_or_default(),
+            limit_key,
+            why: row.why,
+        }
     }
 }

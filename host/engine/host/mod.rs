@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Batch, Claim, Command, HostId};
-use super::{ItemId, Moment, ROW_BYTES, Recovery, Rules, Settlement, Ticket};
+use super::{ItemId, Moment, ROW_BYTES, Recovery, Rules, Settlement, Shapes, Ticket};
 use clock::StoreClock;
 pub use floor::ALONE_FOR;
 use floor::{Floor, Rota};
@@ -34,6 +34,7 @@ pub struct Coordinator<R> {
     store_time: i64,
     clock: StoreClock,
     rules: Arc<Rules>,
+    shapes: Arc<Shapes>,
     /// The calls to ask, until the caller takes them.
     give_way: Vec<Ticket>,
     outbox: Outbox<R>,
@@ -61,6 +62,7 @@ impl<R> Coordinator<R> {
             store_time: 0,
             clock: StoreClock::default(),
             rules: Arc::default(),
+            shapes: Arc::default(),
             give_way: Vec::new(),
             outbox: Outbox::new(),
             stages: BTreeMap::new(),
@@ -103,6 +105,10 @@ impl<R> Coordinator<R> {
             all.extend(policy.map(|policy| (stage.clone(), policy.clone())));
         }
         self.stage(stage).configure(rules);
+    }
+
+    pub fn reshape(&mut self, shapes: Arc<Shapes>) {
+        self.shapes = shapes;
     }
 
     /// Another host has left work there.
@@ -191,7 +197,7 @@ impl<R> Coordinator<R> {
     }
 
     /// Frees the call's slot at once, so that the commit of its result can fill it again, and
-    /// gives the stage's claims that can start now. If the answer is an error or `JobFull`, the
+    /// gives the stage's claims that can start now. If the answer is an error or a refusal, the
     /// caller sends another settlement. Once it has the last answer, it calls `settled`.
     pub fn end_call(
         &mut self,
@@ -200,20 +206,27 @@ impl<R> Coordinator<R> {
         now: Duration,
     ) -> Vec<(Claim, RunPermit)> {
         self.clear(permit.ticket, now);
-        let slots = self.stage(&permit.stage);
-        slots.end(&permit, now);
-        match result {
-            Some((settlement, reply)) => {
-                let emitted = settlement.emitted().iter().map(|value| value.len()).sum();
-                let command = Command::Settle(settlement);
-                slots.await_result(permit.ticket, command.bytes().max(emitted));
-                self.send(command, reply);
-            }
-            None => self.outbox.push(Command::Release(permit.ticket), None),
-        }
+        self.stage(&permit.stage).end(&permit, now);
+        self.end_item(&permit.stage, permit.ticket, result);
         let overdue = self.stage(&permit.stage).overdue(now);
         self.give_back(overdue);
         self.stage(&permit.stage).starts(now).collect()
+    }
+
+    /// As `end_call`, for each of the items that ran along. It comes before that.
+    pub fn end_item(
+        &mut self,
+        stage: &Arc<str>,
+        ticket: Ticket,
+        result: Option<(Arc<Settlement>, R)>,
+    ) {
+        let Some((settlement, reply)) = result else {
+            return self.outbox.push(Command::Release(ticket), None);
+        };
+        let emitted = settlement.emitted().iter().map(|value| value.len()).sum();
+        let command = Command::Settle(settlement);
+        self.stage(stage).await_result(ticket, command.bytes().max(emitted));
+        self.send(command, reply);
     }
 
     pub fn settled(&mut self, stage: &Arc<str>, ticket: Ticket) {
@@ -333,6 +346,7 @@ impl<R> Coordinator<R> {
             wants,
             patient,
             rules: self.rules.clone(),
+            shapes: self.shapes.clone(),
             usage,
             lead: self.clock.lead,
         });

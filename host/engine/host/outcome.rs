@@ -88,6 +88,8 @@ impl<R> Coordinator<R> {
         match (command, answer) {
             (Command::Cancel(job), Answer::Cancelled(Cancelled::Done))
             | (Command::Delete(job), _) => self.let_go(|claim| claim.ticket.item.job == *job),
+            (Command::Cancel(job), Answer::Cancelled(Cancelled::Begun(fence))) => self
+                .let_go(|claim| claim.ticket.item.job == *job && claim.ticket.item.number < fence),
             (Command::Pause(stage, true), _) => self.let_go(|claim| claim.stage == *stage),
             (
                 Command::Owner(

@@ -34,6 +34,8 @@ pub struct StageRules {
     pub give_up_after: Duration,
     pub digest: Arc<str>,
     pub slice: Option<Duration>,
+    /// How many more items than one a call takes.
+    pub along: u32,
     pub policy: Option<Arc<Policy>>,
 }
 
@@ -138,7 +140,12 @@ impl Slots {
     fn room(&self, rules: &StageRules, horizon: Duration) -> (u32, u32) {
         let (slots, held) = (rules.concurrency, self.held.len() as u32);
         let ahead = match self.mean_call {
-            Some(mean) if mean < QUICK && !self.needs_slot && rules.policy.is_none() => {
+            Some(mean)
+                if mean < QUICK
+                    && !self.needs_slot
+                    && rules.policy.is_none()
+                    && rules.along == 0 =>
+            {
                 let calls = horizon.div_duration_f32(mean.max(Duration::from_micros(1)));
                 MAX_AHEAD.min((calls * slots as f32) as u32)
             }
@@ -194,6 +201,7 @@ impl Slots {
             concurrency: rules.concurrency,
             slots,
             ahead,
+            along: rules.along,
             look,
             expire,
             no_suspects: false,
@@ -254,8 +262,9 @@ impl Slots {
     pub fn let_go(&mut self, matches: impl Fn(&Claim) -> bool) -> Vec<Ticket> {
         let mut tickets = Vec::new();
         self.held.retain(|(_, claim)| {
-            tickets.extend(matches(claim).then_some(claim.ticket));
-            !matches(claim)
+            let goes = claim.members().any(&matches);
+            tickets.extend(claim.members().filter(|_| goes).map(|claim| claim.ticket));
+            !goes
         });
         tickets
     }
@@ -267,7 +276,7 @@ impl Slots {
         }
         let mut tickets = Vec::new();
         while let Some((_, claim)) = self.held.pop_front_if(|(at, _)| now >= *at + HELD_AT_MOST) {
-            tickets.push(claim.ticket);
+            tickets.extend(claim.members().map(|claim| claim.ticket));
             (self.mean_call, self.look_at) = (Some(SLOW), Duration::ZERO);
         }
         tickets

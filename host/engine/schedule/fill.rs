@@ -14,7 +14,7 @@ use crate::engine::claim::Pick;
 use crate::engine::{
     CLASSES, Claim, Credit, Doom, Head, Hold, Lane, Purpose, Query, QueueRow, Source,
 };
-use crate::engine::{SUSPECT_AFTER_CRASHES, SUSPECTS, duration, job_seq};
+use crate::engine::{SUSPECT_AFTER_CRASHES, SUSPECTS, Why, duration, job_seq};
 
 /// A want, as far as it has been met.
 pub struct Fill<'a> {
@@ -211,13 +211,17 @@ impl<'a> Scheduler<'a, '_> {
             };
             let lane = match turn.heads[class] == heads[class] {
                 true => Some(Lane { owner: name.text.clone(), ..fill.want.plain_lane(class) }),
-                false => self.oldest_keyed_lane(&name, class),
+                false => self.oldest_keyed_lane(&name, class, fill.want.batch()),
             };
             let Some(lane) = lane.filter(|lane| self.knows_key(lane)) else { return false };
             if self.park_if_closed(fill, &lane) {
                 continue;
             }
-            let Some(spot) = self.view(&lane).next(now) else { return false };
+            let view = self.view(&lane);
+            let Some(spot) = view.next(now).filter(|_| !view.must_be_read(now, fill.want.batch()))
+            else {
+                return false;
+            };
             if !self.take(fill, &lane, spot, credit) {
                 break;
             }
@@ -225,20 +229,25 @@ impl<'a> Scheduler<'a, '_> {
         true
     }
 
-    /// Of those that are as old as each other, one whose first row is known.
-    fn oldest_keyed_lane(&self, turn: &Name, class: usize) -> Option<Lane> {
+    /// Of those that are as old as each other, one whose first rows are known.
+    fn oldest_keyed_lane(&self, turn: &Name, class: usize, rows: u32) -> Option<Lane> {
         let mut front = self.board.lanes.front(&LaneCard::open(turn, class)).peekable();
         let (oldest, first) = front.peek().copied().filter(|(due_at, _)| *due_at <= self.now)?;
         let mut tied =
             front.take_while(|(due_at, _)| *due_at == oldest).map(|(_, it)| LaneCard::lane(it));
-        let is_known =
-            |lane: &Lane| self.views.get(lane).is_some_and(|it| it.next(self.now).is_some());
+        let is_known = |lane: &Lane| {
+            self.views
+                .get(lane)
+                .is_some_and(|it| it.next(self.now).is_some() && !it.must_be_read(self.now, rows))
+        };
         Some(tied.find(is_known).unwrap_or_else(|| LaneCard::lane(first)))
     }
 
     fn doom(&self, want: &Want, row: &QueueRow) -> Option<Doom> {
         if duration(self.now - row.born_at) >= want.give_up_after {
             return Some(Doom::Expired);
+        } else if row.trail.as_ref().is_some_and(|trail| trail.is_damaged) {
+            return Some(Doom::Unreadable("its place in its job's joins is unreadable".into()));
         }
         let crashes = row.crashes_in_a_row;
         let no_key = || self.keyed_rule(&row.stage)?.lacks(&row.limit_key).map(Doom::NoKey);
@@ -263,6 +272,7 @@ impl<'a> Scheduler<'a, '_> {
             Purpose::Ahead
         };
         let (mut moment, mut charge) = (None, None);
+        let largest = if purpose == Purpose::Run { row.largest_batch() } else { 1 };
         if fill.by_turns && !matches!(purpose, Purpose::Fail(_)) {
             if let Some(row) = self.rules.get(&lane.stage).map(|_| row.clone()) {
                 moment = self.start_in_limits(&row);
@@ -275,13 +285,29 @@ impl<'a> Scheduler<'a, '_> {
         }
         self.running.add(self.rules, (&lane.stage, &lane.owner, &lane.key), 1);
         self.view(lane).rows.remove(&spot);
-        if fill.by_turns {
-            self.post(lane);
-        }
         if let Some(claim) = self.claim(fill.want, spot.1, purpose) {
             (claim.moment, claim.charge) = (moment, charge);
         }
+        self.take_along(fill.want, lane, largest.min(fill.want.batch()));
+        if fill.by_turns {
+            self.post(lane);
+        }
         true
+    }
+
+    /// Fills up the batch of the last claim. It ends before a row that cannot join, so order is kept.
+    fn take_along(&mut self, want: &Want, lane: &Lane, mut largest: u32) {
+        let (now, mut size) = (self.now, 1);
+        while size < largest
+            && let Some(spot) = self.view(lane).next(now)
+            && let Some(row) = self.ledger.item(spot.1)
+            && row.largest_batch() > size
+            && self.doom(want, row).is_none()
+        {
+            (largest, size) = (largest.min(row.largest_batch()), size + 1);
+            self.view(lane).rows.remove(&spot);
+            self.claim(want, spot.1, Purpose::Along);
+        }
     }
 
     pub(super) fn claim(&mut self, want: &Want, key: i64, purpose: Purpose) -> Option<&mut Claim> {
@@ -290,7 +316,11 @@ impl<'a> Scheduler<'a, '_> {
         let entry = self.ledger.change_item(key)?;
         let row = &mut entry.row;
         row.run += 1;
-        row.hold = Some(Hold { host, serial, started: purpose == Purpose::Run });
+        row.hold =
+            Some(Hold { host, serial, started: matches!(purpose, Purpose::Run | Purpose::Along) });
+        if purpose == Purpose::Along || row.why == Why::Along {
+            row.why = if purpose == Purpose::Along { Why::Along } else { Why::Delay };
+        }
         row.digest = Some(row.checkpoint_digest.as_ref().unwrap_or(&want.digest).clone());
         self.chosen.picks.push(Pick::new(entry, purpose, tick, self.now));
         self.chosen.picks.last_mut().map(|pick| &mut pick.claim)

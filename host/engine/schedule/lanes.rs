@@ -34,8 +34,10 @@ impl View {
         self.rows.first().copied().filter(|spot| spot.0 <= now && is_first(spot))
     }
 
-    pub fn must_be_read(&self, now: i64) -> bool {
-        self.next(now).is_none() && self.unseen.is_some_and(|(due_at, _)| due_at <= now)
+    /// Whether fewer than `count` of its first rows are known, while more are due.
+    pub fn must_be_read(&self, now: i64, count: u32) -> bool {
+        let unseen = self.unseen.filter(|(due_at, _)| *due_at <= now);
+        unseen.is_some_and(|unseen| self.rows.range(..=unseen).nth(count as usize - 1).is_none())
     }
 
     pub fn expect(&mut self, due_at: Option<i64>) {

@@ -43,15 +43,19 @@ impl Scheduler<'_, '_> {
         let (room, cutoff) = (fill.room(), self.cutoff(&lanes, fill.room()));
         let unread = lanes.into_iter().filter_map(|lane| {
             let view = self.view(&lane);
-            let more =
-                if lane.class == SUSPECTS { 1 } else { share.max(view.asked * 2).min(fill.room()) };
+            let batch = if lane.class == SUSPECTS { 1 } else { fill.want.batch() };
+            let more = if lane.class == SUSPECTS {
+                1
+            } else {
+                (share * batch).max(view.asked * 2).min(room * batch)
+            };
             // One more, which tells whether that was all.
             let most = view.asked + more + 1;
             // Otherwise each of an owner's keys that runs out of known rows would take a read of its own.
             let will_run_out = !lane.key.is_empty()
                 && view.rows.len() < room as usize
                 && view.unseen.is_some_and(|(due_at, _)| due_at < cutoff);
-            (will_run_out || view.must_be_read(now)).then_some((lane, most))
+            (will_run_out || view.must_be_read(now, batch)).then_some((lane, most))
         });
         unread.collect()
     }

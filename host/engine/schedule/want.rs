@@ -22,6 +22,8 @@ pub struct Want {
     /// How many items it can start now, and how many more it expects to start very soon.
     pub slots: u32,
     pub ahead: u32,
+    /// How many more items than one a slot takes.
+    pub along: u32,
     /// Whether the stored queue may hold work. If not, only this commit's items are considered.
     pub look: bool,
     /// Whether to look for items that are past `give_up_after`, and see to the stage's other chores.
@@ -64,11 +66,16 @@ impl Want {
         self.slots + self.ahead + self.long_calls.len() as u32
     }
 
+    pub(super) fn batch(&self) -> u32 {
+        self.along + 1
+    }
+
     /// The lanes to read for its window, and how many rows of each.
     pub fn plain_lanes(&self) -> impl Iterator<Item = (Lane, u32)> {
         let classes = 0..if self.look && self.room() > 0 { CLASSES } else { 0 };
-        classes
-            .map(|class| (self.plain_lane(class), if class == SUSPECTS { 1 } else { self.room() }))
+        classes.map(|class| {
+            (self.plain_lane(class), if class == SUSPECTS { 1 } else { self.room() * self.batch() })
+        })
     }
 
     pub(super) fn plain_lane(&self, class: usize) -> Lane {

@@ -11,7 +11,7 @@ use anyhow::anyhow;
 use jiff::Timestamp;
 
 pub use refusal::Refusal;
-pub use request::object_text;
+pub use request::{json_text, object_text};
 
 use super::{Host, Setup, health};
 use crate::config::{Debounce, Pipeline, YEAR};
@@ -135,6 +135,10 @@ pub(super) fn check<'a>(
         priority: given.wanted.priority.unwrap_or_default(),
         start: start(given.wanted, pipeline.debounce.as_ref(), || tree.as_ref())?,
         limit_key: setup.rules.key_for(&pipeline.start, || tree.as_ref(), text),
+        terms: setup
+            .terms
+            .get(&given.pipeline)
+            .map(|terms| terms.for_request(&setup.rules, || tree.as_ref())),
         max_unfinished: setup.config.max_unfinished_jobs,
         max_per_owner: pipeline.max_unfinished_per_owner,
         pipeline: given.pipeline,

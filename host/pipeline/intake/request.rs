@@ -16,13 +16,18 @@ pub fn idempotency_key(key: &[u8]) -> Result<String, Refusal> {
     Err(Refusal::Malformed("an Idempotency-Key is 1 to 255 printable ASCII characters".into()))
 }
 
-/// A body's text, as it came.
-pub fn object_text(body: &[u8]) -> Result<&str, Refusal> {
+/// A body's text, as it came. `if_empty` stands in for none.
+pub fn json_text<'a>(body: &'a [u8], if_empty: Option<&'a str>) -> Result<&'a str, Refusal> {
     let text = str::from_utf8(body)
         .map_err(|error| Refusal::Malformed(format!("the body is not UTF-8: {error}")))?
         .trim_start_matches('\u{feff}');
+    let text = if_empty.filter(|_| text.trim_ascii().is_empty()).unwrap_or(text);
     json::check(text).map_err(|what| Refusal::Malformed(format!("the body is {what}")))?;
-    let object = Some(text.trim_ascii()).filter(|text| text.starts_with('{'));
+    Ok(text.trim_ascii())
+}
+
+pub fn object_text(body: &[u8]) -> Result<&str, Refusal> {
+    let object = Some(json_text(body, None)?).filter(|text| text.starts_with('{'));
     object.ok_or_else(|| Refusal::Malformed("the body must be a JSON object".into()))
 }
 

@@ -9,10 +9,12 @@ use wasmtime::component::Resource;
 
 use super::files;
 use crate::archive::{Added, Entry, Error, Folders, Inputs, Source, Writer};
-use crate::artifacts::{FileError, Workspace};
+use crate::artifacts::FileError;
 use crate::plugin::bindings::archive::{self as wit, Host, HostZip};
-use crate::plugin::call::{Guest, Halt};
-use crate::plugin::shortage;
+use crate::plugin::guest::Guest;
+use crate::plugin::halt::Halt;
+use crate::plugin::items::{EARLIER, Held, Item};
+use crate::plugin::{Call, shortage};
 
 /// What `add-some` reads: a fraction of a second's work, yet enough for many cores.
 const SLICE: u64 = 32 << 20;
@@ -21,27 +23,10 @@ const MAX_UNFINISHED: usize = 8;
 /// What the writer keeps in memory of each entry, to refuse its name a second time.
 const ENTRY_MEMORY: usize = 16;
 
-/// An index into `Zips`.
-pub struct ZipId(usize);
+/// An index into its item's zips.
+pub type Zip = Held<usize>;
 
-/// The zips that a call has opened.
-#[derive(Default)]
-pub struct Zips {
-    writers: Vec<Writer>,
-    /// How much of the stage's `memory` they have been charged.
-    charged: usize,
-}
-
-impl Zips {
-    pub async fn save(&mut self, files: &mut Workspace) -> Result<(), FileError> {
-        for writer in &mut self.writers {
-            writer.save(files).await?;
-        }
-        Ok(())
-    }
-}
-
-type This = Resource<ZipId>;
+type This = Resource<Zip>;
 type Outcomes = Vec<Result<wit::Added, String>>;
 
 impl From<Added> for wit::Added {
@@ -51,41 +36,46 @@ impl From<Added> for wit::Added {
 }
 
 impl Guest {
-    fn writer(&mut self, this: &This) -> Result<(&mut Writer, &mut Workspace)> {
-        Ok((&mut self.zips.writers[self.table.get(this)?.0], &mut self.call.files))
+    async fn writer(
+        &mut self,
+        Held(serial, index): Zip,
+    ) -> Result<(&mut Writer, &mut Call), Error> {
+        let item = self.items.for_files(serial).await?;
+        Ok((&mut item.zips[index], &mut item.call))
     }
 
     /// The guest hears of its own misuse. Anything else ends the call.
     fn answer_for_zip<T>(&mut self, result: Result<T, Error>) -> Result<Result<T, String>> {
-        let held = self
-            .zips
-            .writers
-            .iter()
-            .map(|it| size_of::<Writer>() + it.entries() * ENTRY_MEMORY)
-            .sum();
-        self.memory.charge(held - std::mem::replace(&mut self.zips.charged, held))?;
+        let zips = self.items.all().iter().flat_map(|item| &item.zips);
+        let held = zips.map(|it| size_of::<Writer>() + it.entries() * ENTRY_MEMORY).sum();
+        self.memory.hold_for_zips(held)?;
         match result {
             Ok(value) => Ok(Ok(value)),
             Err(Error::Files(error)) => files::answer(Err(error)),
-            Err(Error::ArtifactGone(name)) => Err(files::artifact_gone(&self.sandbox, &name)),
+            Err(Error::ArtifactGone(name)) => Err(files::artifact_gone(&self.terms, &name)),
             Err(Error::Short(what)) => Err(Halt(shortage::short_of(what)).into()),
         }
     }
 
-    async fn open_zip(&mut self, name: &str) -> Result<ZipId, Error> {
-        self.call.live.used_files.store(true, SeqCst);
-        let (files, writers) = (&mut self.call.files, &mut self.zips.writers);
-        let output = files.open(name, Some("application/zip"))?;
-        if let Some(index) = writers.iter().position(|writer| writer.is_in(output)) {
-            return Ok(ZipId(index));
+    async fn open_zip(&mut self, name: &str) -> Result<Zip, Error> {
+        let mut unfinished = 0;
+        for Item { call, zips, .. } in self.items.all() {
+            zips.iter_mut().for_each(|writer| writer.end_if_discarded(&mut call.files));
+            unfinished += zips.iter().filter(|writer| !writer.is_finished()).count();
         }
-        writers.iter_mut().for_each(|writer| writer.end_if_discarded(files));
-        if writers.iter().filter(|writer| !writer.is_finished()).count() >= MAX_UNFINISHED {
+        let serial = self.items.last_used;
+        let Item { call, zips, .. } = self.items.for_files(serial).await?;
+        call.live.used_files.store(true, SeqCst);
+        let output = call.files.open(name, Some("application/zip"))?;
+        if let Some(index) = zips.iter().position(|writer| writer.is_in(output)) {
+            return Ok(Held(serial, index));
+        }
+        if unfinished >= MAX_UNFINISHED {
             let limit = format!("zip limit: a call may write {MAX_UNFINISHED} zips at once");
             return Err(FileError::Limit(limit).into());
         }
-        writers.push(Writer::open(files, output, name).await?);
-        Ok(ZipId(writers.len() - 1))
+        zips.push(Writer::open(&mut call.files, output, name).await?);
+        Ok(Held(serial, zips.len() - 1))
     }
 
     async fn add_to_zip(
@@ -94,6 +84,7 @@ impl Guest {
         entries: Vec<wit::Entry>,
         budget: u64,
     ) -> Result<Result<Outcomes, String>> {
+        let zip = *self.table.get(&this)?;
         let (mut batch, mut reads_files) = (Vec::with_capacity(entries.len()), false);
         // An artifact's list of parts is long, and a batch may name it many times.
         let mut outputs = HashMap::new();
@@ -105,9 +96,15 @@ impl Guest {
                 wit::Source::Confined(wit::ConfinedPath { folder, path }) => {
                     Source::Confined { folder, path }
                 }
-                wit::Source::File(file) => Source::File(*self.table.get(&file)?),
+                wit::Source::File(file) => match *self.table.get(&file)? {
+                    Held(serial, id) if serial == zip.0 => Source::File(id),
+                    _ => return Ok(Err("a zip cannot take a file of another item".into())),
+                },
                 wit::Source::Artifact(handle) => {
-                    let artifact = self.table.get(&handle)?;
+                    let Held(serial, artifact) = self.table.get(&handle)?;
+                    if self.items.get(*serial).is_err() {
+                        return Ok(Err(EARLIER.into()));
+                    }
                     let output = outputs.entry(handle.rep());
                     let output = output.or_insert_with(|| Arc::new(artifact.output.clone()));
                     Source::Artifact(artifact.id.item, output.clone())
@@ -118,18 +115,16 @@ impl Guest {
         let mut folders = Folders::default();
         if reads_files {
             folders = self.granted_folders()?;
-            if self.sandbox.reads_files() {
+            if self.terms.reads_files() {
                 self.make_room_for_files(Folders::DESCRIPTORS)?;
             }
         }
-        let mut inputs = Inputs {
-            files: &mut self.call.files,
-            folders,
-            artifacts: self.call.store.artifacts(),
-            storage_wait: &self.call.live.storage_wait,
+        let add = async {
+            let (writer, Call { files, store, live, .. }) = self.writer(zip).await?;
+            let (artifacts, storage_wait) = (store.artifacts(), &*live.storage_wait);
+            writer.add(&mut Inputs { files, folders, artifacts, storage_wait }, batch, budget).await
         };
-        let writer = &mut self.zips.writers[self.table.get(&this)?.0];
-        let outcomes = writer.add(&mut inputs, batch, budget).await;
+        let outcomes = add.await;
         let outcomes = outcomes.map(|all| all.into_iter().map(|it| it.map(Into::into)).collect());
         self.answer_for_zip(outcomes)
     }
@@ -165,8 +160,11 @@ impl HostZip for Guest {
         size: u64,
         modified_ns: Option<i64>,
     ) -> Result<Result<(), String>> {
-        let (writer, files) = self.writer(&this)?;
-        let started = writer.start(files, name, size, modified_ns).await;
+        let zip = *self.table.get(&this)?;
+        let started = match self.writer(zip).await {
+            Ok((writer, call)) => writer.start(&mut call.files, name, size, modified_ns).await,
+            Err(error) => Err(error),
+        };
         self.answer_for_zip(started)
     }
 
@@ -175,21 +173,30 @@ impl HostZip for Guest {
         this: This,
         bytes: Vec<u8>,
     ) -> Result<Result<Option<wit::Added>, String>> {
-        let (writer, files) = self.writer(&this)?;
-        let added = writer.write(files, bytes).await;
+        let zip = *self.table.get(&this)?;
+        let added = match self.writer(zip).await {
+            Ok((writer, call)) => writer.write(&mut call.files, bytes).await,
+            Err(error) => Err(error),
+        };
         self.answer_for_zip(added.map(|added| added.map(Into::into)))
     }
 
     async fn cancel(&mut self, this: This) -> Result<()> {
-        let (writer, files) = self.writer(&this)?;
-        let cancelled = writer.cancel(files).await;
-        // The only misuse is a zip that was discarded, which leaves nothing to cancel.
+        let zip = *self.table.get(&this)?;
+        let cancelled = match self.writer(zip).await {
+            Ok((writer, call)) => writer.cancel(&mut call.files).await,
+            Err(error) => Err(error),
+        };
+        // A zip that was discarded, or whose item has ended, leaves nothing to cancel.
         self.answer_for_zip(cancelled).map(drop)
     }
 
     async fn finish(&mut self, this: This) -> Result<Result<(), String>> {
-        let (writer, files) = self.writer(&this)?;
-        let finished = writer.finish(files).await;
+        let zip = *self.table.get(&this)?;
+        let finished = match self.writer(zip).await {
+            Ok((writer, call)) => writer.finish(&mut call.files).await,
+            Err(error) => Err(error),
+        };
         self.answer_for_zip(finished)
     }
 

@@ -52,7 +52,7 @@ impl Outbound {
     }
 }
 
-/// The requests of one call.
+/// The requests of one instance.
 pub struct Requests {
     log: Log,
     /// Each request holds a clone until its response has ended or is dropped.
@@ -61,18 +61,30 @@ pub struct Requests {
     pub halt: CancellationToken,
     pub halted_with: Option<GuestExit>,
     sockets: Allowance,
-    limiter: Option<Arc<dyn Limiter>>,
+    /// That of the call in progress.
+    pub limiter: Option<Arc<dyn Limiter>>,
 }
 
 impl Requests {
-    pub fn new(log: Log, sockets: Allowance, limiter: Option<Arc<dyn Limiter>>) -> Self {
+    pub fn new(log: Log, sockets: Allowance) -> Self {
         Self {
             log,
             open: None,
             halt: CancellationToken::new(),
             halted_with: None,
             sockets,
-            limiter,
+            limiter: None,
+        }
+    }
+
+    pub fn any_open(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| Arc::strong_count(open) > 1)
+    }
+
+    pub fn end_call(&mut self) {
+        self.limiter = None;
+        if !self.any_open() {
+            self.sockets.shrink_to(0);
         }
     }
 
@@ -84,7 +96,7 @@ impl Requests {
         let url =
             Url::parse(&request.uri().to_string()).map_err(|_| Error::HttpRequestUriInvalid)?;
         let origin = Origin(url.origin());
-        let outbound = self.log.sandbox().http.as_ref();
+        let outbound = self.log.terms().http.as_ref();
         let Some(outbound) = outbound.filter(|outbound| outbound.origins.contains(&origin)) else {
             let wanted = outbound.iter().flat_map(|outbound| &outbound.origins).chain([&origin]);
             let wanted: Vec<_> = wanted.map(|origin| origin.0.ascii_serialization()).collect();

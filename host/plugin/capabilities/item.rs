@@ -1,86 +1,126 @@
-//! The `item` resource. A call has only one, so its handle carries nothing.
+//! The `item` resource. Its handle is the item's serial number.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
-use super::files;
-use super::limits::{self, CHECKPOINT, EMITTED, VALUE, VALUES, enforce, size};
-use crate::artifacts::FileId;
+use super::files::{self, ArtifactHandle, FileHandle};
+use super::limits::{self, ARRIVALS, BATCH, CHECKPOINT, EMITTED, VALUE, VALUES, enforce, size};
+use crate::config::{MAX_SIGNAL_NAMES, YEAR, check_signal_name};
 use crate::engine::{Progress, ScheduleTick};
 use crate::plugin::GuestExit;
-use crate::plugin::bindings::host::{Host, HostItem, Item};
-use crate::plugin::call::{Guest, Halt};
+use crate::plugin::bindings::host::{self, ArrivalPage, Host, HostItem};
+use crate::plugin::guest::Guest;
+use crate::plugin::halt::Halt;
+use crate::plugin::items::{Held, Item};
 use crate::store::Artifact;
 
-type This = Resource<Item>;
+type This = Resource<host::Item>;
+
+impl Guest {
+    /// From now on, what is printed, mailed or zipped is this item's.
+    fn item(&mut self, this: &This) -> Result<&mut Item> {
+        let is_another = std::mem::replace(&mut self.items.last_used, this.rep()) != this.rep();
+        let item = self.items.require(this.rep())?;
+        if is_another {
+            self.log.turn_to(&item.call);
+        }
+        Ok(item)
+    }
+
+    /// An item's own limits would let a batch hold a thousand times as much.
+    fn keep_for_batch(&mut self, freed: usize, bytes: usize) -> Result<()> {
+        self.items.kept_bytes = self.items.kept_bytes.saturating_sub(freed) + bytes;
+        enforce(self.items.kept_bytes <= BATCH, || {
+            format!("batch limit: its items may emit and checkpoint {} in all", size(BATCH))
+        })
+    }
+
+    fn lend(&mut self, this: &This, artifacts: Vec<Artifact>) -> Result<Vec<ArtifactHandle>> {
+        artifacts.into_iter().map(|it| Ok(self.table.push(Held(this.rep(), it))?)).collect()
+    }
+}
+
+fn at_most_a_year(ms: u64) -> Duration {
+    Duration::from_millis(ms).min(YEAR)
+}
 
 impl Host for Guest {}
 
 impl HostItem for Guest {
-    fn job_id(&mut self, _: This) -> Result<String> {
-        Ok(self.call.item.job.to_string())
+    fn job_id(&mut self, this: This) -> Result<String> {
+        Ok(self.item(&this)?.call.item.job.to_string())
     }
 
-    fn key(&mut self, _: This) -> Result<String> {
-        Ok(self.call.item.to_string())
+    fn key(&mut self, this: This) -> Result<String> {
+        Ok(self.item(&this)?.call.item.to_string())
     }
 
-    fn attempt(&mut self, _: This) -> Result<u32> {
-        Ok(self.call.attempt)
+    fn attempt(&mut self, this: This) -> Result<u32> {
+        Ok(self.item(&this)?.call.attempt)
     }
 
-    fn input(&mut self, _: This) -> Result<String> {
-        Ok(self.call.input.to_string())
+    fn input(&mut self, this: This) -> Result<String> {
+        Ok(String::from(&*self.item(&this)?.call.input))
     }
 
-    fn request(&mut self, _: This) -> Result<String> {
-        Ok(self.call.request.to_string())
+    fn request(&mut self, this: This) -> Result<String> {
+        Ok(String::from(&*self.item(&this)?.call.request))
     }
 
-    fn config(&mut self, _: This) -> Result<String> {
-        Ok(self.sandbox.settings.expose().to_owned())
+    fn config(&mut self, this: This) -> Result<String> {
+        self.item(&this)?;
+        Ok(self.terms.settings.expose().to_owned())
     }
 
-    fn meta(&mut self, _: This) -> Result<String> {
-        let owner = Some(&self.call.owner).filter(|owner| !owner.is_empty());
-        let schedule = self.call.tick.as_ref().map(ScheduleTick::from);
-        let meta = serde_json::json!({"owner": owner, "priority": self.call.priority, "schedule": schedule});
+    fn meta(&mut self, this: This) -> Result<String> {
+        let call = &self.item(&this)?.call;
+        let owner = Some(&call.owner).filter(|owner| !owner.is_empty());
+        let schedule = call.tick.as_ref().map(ScheduleTick::from);
+        let meta =
+            serde_json::json!({"owner": owner, "priority": call.priority, "schedule": schedule});
         Ok(meta.to_string())
     }
 
-    fn emit(&mut self, _: This, json: String) -> Result<Result<(), String>> {
-        enforce(json.len() <= VALUE, || format!("emit limit: one value may be {}", size(VALUE)))?;
+    fn emit(&mut self, this: This, json: String) -> Result<Result<(), String>> {
+        let (item, length) = (self.item(&this)?, json.len());
+        enforce(length <= VALUE, || format!("emit limit: one value may be {}", size(VALUE)))?;
         if let Err(what) = crate::json::check(&json) {
             return Ok(Err(format!("an emitted value must be JSON, and this is {what}")));
         }
-        self.emitted_bytes += json.len();
-        enforce(self.call.emitted.len() < VALUES && self.emitted_bytes <= EMITTED, || {
+        item.emitted_bytes += length;
+        enforce(item.call.emitted.len() < VALUES && item.emitted_bytes <= EMITTED, || {
             format!("emit limit: an item may emit {VALUES} values and {} in all", size(EMITTED))
         })?;
-        self.call.emitted.push(json);
-        Ok(Ok(()))
+        item.call.emitted.push(json);
+        self.keep_for_batch(0, length + size_of::<String>()).map(Ok)
     }
 
-    fn progress(&mut self, _: This, done: u64, total: Option<u64>) -> Result<()> {
-        *self.call.live.progress.lock() = Some(Progress { done, total });
+    fn progress(&mut self, this: This, done: u64, total: Option<u64>) -> Result<()> {
+        *self.item(&this)?.call.live.progress.lock() = Some(Progress { done, total });
         Ok(())
     }
 
-    fn should_stop(&mut self, _: This) -> Result<bool> {
-        Ok(self.call.live.should_stop.load(Relaxed))
+    fn should_stop(&mut self, this: This) -> Result<bool> {
+        self.item(&this)?;
+        Ok(self.items.leader()?.live.should_stop.load(Relaxed))
     }
 
-    async fn checkpoint(&mut self, _: This, state: Vec<u8>) -> Result<Result<(), String>> {
+    async fn checkpoint(&mut self, this: This, state: Vec<u8>) -> Result<Result<(), String>> {
         enforce(state.len() <= CHECKPOINT, || {
             format!(
                 "checkpoint limit: its state may be {}; keep more in a scratch file",
                 size(CHECKPOINT)
             )
         })?;
-        let call = &mut self.call;
-        self.zips.save(&mut call.files).await.map_err(|error| Halt(files::ending(error)))?;
+        let before = self.item(&this)?.call.last_checkpoint.as_ref().map_or(0, Vec::len);
+        self.keep_for_batch(before, state.len())?;
+        let Item { call, zips, .. } = self.item(&this)?;
+        for zip in zips {
+            zip.save(&mut call.files).await.map_err(|error| Halt(files::ending(error)))?;
+        }
         let saved = call.files.save().await.map_err(|error| Halt(files::ending(error)))?;
         if !call.store.checkpoint(state.clone(), saved, &call.emitted).await {
             return Err(Halt(GuestExit::Lost).into());
@@ -90,38 +130,87 @@ impl HostItem for Guest {
         Ok(Ok(()))
     }
 
-    fn last_checkpoint(&mut self, _: This) -> Result<Option<Vec<u8>>> {
-        Ok(self.call.last_checkpoint.clone())
+    fn last_checkpoint(&mut self, this: This) -> Result<Option<Vec<u8>>> {
+        Ok(self.item(&this)?.call.last_checkpoint.clone())
     }
 
-    fn resume_after(&mut self, _: This, ms: u64) -> Result<()> {
-        self.resume_after = limits::wait(ms);
+    fn resume_after(&mut self, this: This, ms: u64) -> Result<()> {
+        self.item(&this)?.suspension = GuestExit::Suspended { resume_after: limits::wait(ms) };
         Ok(())
     }
 
-    async fn hold_limits(&mut self, _: This, ms: u64) -> Result<()> {
-        if let Some(limiter) = self.call.limiter.as_ref().filter(|_| ms > 0) {
+    async fn hold_limits(&mut self, this: This, ms: u64) -> Result<()> {
+        self.item(&this)?;
+        if let Some(limiter) = self.requests.limiter.clone().filter(|_| ms > 0) {
             limiter.hold(limits::wait(ms)).await;
         }
         Ok(())
     }
 
+    async fn signal(&mut self, this: This, name: String) -> Result<Option<String>> {
+        let item = self.item(&this)?;
+        Ok(match check_signal_name(&name) {
+            Ok(()) => item.call.store.signal(&name).await,
+            Err(_) => None,
+        })
+    }
+
+    fn resume_on(&mut self, this: This, names: Vec<String>, ms: u64) -> Result<Result<(), String>> {
+        let item = self.item(&this)?;
+        if names.len() > MAX_SIGNAL_NAMES {
+            return Ok(Err(format!("an item may wait for at most {MAX_SIGNAL_NAMES} signals")));
+        }
+        if let Err(why) = names.iter().try_for_each(|name| check_signal_name(name)) {
+            return Ok(Err(why.into()));
+        }
+        let mut names = names;
+        names.sort_unstable();
+        names.dedup();
+        item.suspension = GuestExit::Awaiting { names, timeout: at_most_a_year(ms) };
+        Ok(Ok(()))
+    }
+
+    fn signal_url(&mut self, this: This, name: String, ms: u64) -> Result<Result<String, String>> {
+        let store = &self.item(&this)?.call.store;
+        let url = check_signal_name(&name).map(|()| store.signal_url(&name, at_most_a_year(ms)));
+        Ok(url.map_err(Into::into))
+    }
+
     fn open_output(
         &mut self,
-        _: This,
+        this: This,
         name: String,
         media_type: String,
-    ) -> Result<Result<Resource<FileId>, String>> {
-        self.open_file(&name, Some(&media_type))
+    ) -> Result<Result<FileHandle, String>> {
+        self.item(&this)?;
+        self.open_file(this.rep(), &name, Some(&media_type))
     }
 
-    fn open_scratch(&mut self, _: This, name: String) -> Result<Result<Resource<FileId>, String>> {
-        self.open_file(&name, None)
+    fn open_scratch(&mut self, this: This, name: String) -> Result<Result<FileHandle, String>> {
+        self.item(&this)?;
+        self.open_file(this.rep(), &name, None)
     }
 
-    async fn artifacts(&mut self, _: This) -> Result<Vec<Resource<Artifact>>> {
-        let inherited = self.call.store.inherited().await;
-        inherited.into_iter().map(|artifact| Ok(self.table.push(artifact)?)).collect()
+    async fn artifacts(&mut self, this: This) -> Result<Vec<ArtifactHandle>> {
+        let inherited = self.item(&this)?.call.store.inherited().await;
+        self.lend(&this, inherited)
+    }
+
+    async fn arrivals(
+        &mut self,
+        this: This,
+        cursor: Option<String>,
+        max: u32,
+    ) -> Result<Option<ArrivalPage>> {
+        let store = &self.item(&this)?.call.store;
+        let Some(page) = store.arrivals(cursor, max.clamp(1, ARRIVALS)).await else {
+            return Ok(None);
+        };
+        let arrivals = page.arrivals.into_iter().map(|arrival| {
+            let outputs = self.lend(&this, arrival.outputs)?;
+            Ok(host::Arrival { value: arrival.value, sender: arrival.sender.to_string(), outputs })
+        });
+        Ok(Some(ArrivalPage { arrivals: arrivals.collect::<Result<_>>()?, next: page.next }))
     }
 
     fn drop(&mut self, _: This) -> Result<()> {

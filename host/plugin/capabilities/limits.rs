@@ -7,8 +7,8 @@ use wasmtime::component::ResourceTableError;
 use wasmtime::{ResourceLimiter, Result, Trap};
 use wasmtime_wasi_http::FieldMapError;
 
-use crate::plugin::call::Halt;
 use crate::plugin::engine::ROOM_TO_GROW;
+use crate::plugin::halt::Halt;
 use crate::plugin::{GuestExit, shortage};
 
 const KIB: usize = 1024;
@@ -16,10 +16,13 @@ const MIB: usize = 1024 * KIB;
 
 /// One emitted value: as much as a request's body, since both become an item's input.
 pub const VALUE: usize = MIB;
-/// As many values as a job may have items.
-pub const VALUES: usize = 10_000;
+pub const VALUES: usize = 100_000;
 pub const EMITTED: usize = 16 * MIB;
 pub const CHECKPOINT: usize = MIB;
+/// The values and checkpoints of all the items of a call. One item alone cannot reach it.
+pub const BATCH: usize = 64 * MIB;
+/// In one page.
+pub const ARRIVALS: u32 = 1000;
 /// What one call into the host may carry, either way.
 pub const TRANSFER: usize = 16 * MIB;
 /// For the arguments that travel beside the bytes.
@@ -74,16 +77,25 @@ pub fn broken_by(error: &wasmtime::Error) -> Option<String> {
 pub struct Memory {
     limit: ByteSize,
     used: u64,
+    /// The part of `used` that the host holds for the zips of this call.
+    for_zips: usize,
 }
 
 impl Memory {
     pub fn new(limit: ByteSize) -> Self {
-        Self { limit, used: 0 }
+        Self { limit, used: 0, for_zips: 0 }
     }
 
-    /// For what the host keeps in memory on the guest's behalf.
-    pub fn charge(&mut self, bytes: usize) -> Result<()> {
-        self.grow(bytes, true).map(drop)
+    /// `bytes` is all that they hold now.
+    pub fn hold_for_zips(&mut self, bytes: usize) -> Result<()> {
+        self.release_zips();
+        self.grow(bytes, true)?;
+        self.for_zips = bytes;
+        Ok(())
+    }
+
+    pub fn release_zips(&mut self) {
+        self.used -= std::mem::take(&mut self.for_zips) as u64;
     }
 
     /// Traps rather than refuses: a guest would report a refusal as some unrelated crash.

@@ -13,7 +13,8 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use super::limits::{LOG_LINE, LOG_LINES};
 use crate::engine::JobId;
-use crate::plugin::{LOG_TAIL, Live, Sandbox};
+use crate::plugin::terms::Terms;
+use crate::plugin::{Call, LOG_TAIL, Live};
 
 /// Far more of a line is masked than is shown, so that the cut leaves no half of a secret.
 const LINE_BUFFER: usize = 8 * LOG_LINE;
@@ -44,14 +45,16 @@ pub fn printable(text: &str, max: usize) -> String {
 pub struct Log(Arc<Shared>);
 
 struct Shared {
-    sandbox: Arc<Sandbox>,
-    job: JobId,
-    live: Arc<Live>,
+    terms: Arc<Terms>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
+    /// Of the item that gets a line if it ends now.
+    job: JobId,
+    /// None between calls.
+    live: Option<Arc<Live>>,
     /// The unfinished line of each stream.
     partial: [Vec<u8>; 2],
     lines: usize,
@@ -66,12 +69,23 @@ enum Source {
 }
 
 impl Log {
-    pub fn new(sandbox: Arc<Sandbox>, job: JobId, live: Arc<Live>) -> Self {
-        Self(Arc::new(Shared { sandbox, job, live, state: Mutex::default() }))
+    pub fn new(terms: Arc<Terms>) -> Self {
+        Self(Arc::new(Shared { terms, state: Mutex::default() }))
     }
 
-    pub fn sandbox(&self) -> &Sandbox {
-        &self.0.sandbox
+    pub fn terms(&self) -> &Terms {
+        &self.0.terms
+    }
+
+    pub fn begin_call(&self, first: &Call) {
+        let (job, live) = (first.item.job, Some(first.live.clone()));
+        *self.0.state.lock() = State { job, live, ..State::default() };
+    }
+
+    /// A line that is under way is not ended here, since that could cut a secret in two.
+    pub fn turn_to(&self, item: &Call) {
+        let mut state = self.0.state.lock();
+        (state.job, state.live) = (item.item.job, Some(item.live.clone()));
     }
 
     pub fn stdout(&self) -> Stream {
@@ -84,20 +98,23 @@ impl Log {
 
     /// Reports a refusal with the config line that would allow it, and returns that report.
     pub fn deny(&self, what: &str, grant: &str) -> String {
-        let Shared { sandbox, job, state, .. } = &*self.0;
-        let stage = sandbox.stage.as_str();
-        let line = sandbox.clean(&format!(
+        let (terms, mut state) = (self.terms(), self.0.state.lock());
+        let (job, stage) = (state.job, terms.stage.as_str());
+        let line = terms.clean(&format!(
             "denied {what}; to allow it, put {grant} under [stages.{stage}.grants]"
         ));
-        if self.0.record(&mut state.lock(), &line) {
+        if self.0.record(&mut state, &line) {
             tracing::warn!(%job, %stage, "{line}");
         }
         line
     }
 
     /// Logs the lines that the guest left unfinished.
-    pub fn finish(&self) {
-        self.0.finish();
+    pub fn end_call(&self) {
+        let mut state = self.0.state.lock();
+        self.0.end_line(&mut state, Source::Stdout);
+        self.0.end_line(&mut state, Source::Stderr);
+        state.live = None;
     }
 
     /// The end of stderr, on one line. Every language prints its panics there.
@@ -126,33 +143,29 @@ impl Shared {
             return;
         }
         let text = String::from_utf8_lossy(&bytes);
-        let line = printable(self.sandbox.mask.apply(&text).trim_end(), LOG_LINE);
+        let line = printable(self.terms.mask.apply(&text).trim_end(), LOG_LINE);
         if source == Source::Stderr {
             push_line(&mut state.last_words, &line, LAST_WORDS);
         }
         if self.record(state, &line) {
-            tracing::info!(target: "guest", job = %self.job, stage = %self.sandbox.stage, "{line}");
+            tracing::info!(target: "guest", job = %state.job, stage = %self.terms.stage, "{line}");
         }
     }
 
     /// Adds a line to the item's tail, and says whether the host's log still takes it.
     fn record(&self, state: &mut State, line: &str) -> bool {
-        push_line(&mut self.live.log.lock(), line, LOG_TAIL);
+        if let Some(live) = &state.live {
+            push_line(&mut live.log.lock(), line, LOG_TAIL);
+        }
         state.lines += 1;
         if state.lines == LOG_LINES + 1 {
             tracing::warn!(
-                job = %self.job,
-                stage = %self.sandbox.stage,
+                job = %state.job,
+                stage = %self.terms.stage,
                 "log limit: a call may log {LOG_LINES} lines; of the rest, only the tail is kept on the item"
             );
         }
         state.lines <= LOG_LINES
-    }
-
-    fn finish(&self) {
-        let mut state = self.state.lock();
-        self.end_line(&mut state, Source::Stdout);
-        self.end_line(&mut state, Source::Stderr);
     }
 }
 

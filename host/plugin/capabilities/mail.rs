@@ -17,7 +17,7 @@ use super::smtp::SendError;
 use crate::config::parse_mailbox;
 use crate::plugin::bindings::host::{Failure, Retry};
 use crate::plugin::bindings::mail::{Host, HostMessage};
-use crate::plugin::call::Guest;
+use crate::plugin::guest::Guest;
 
 /// In characters. Even unbroken, it fits in one line of a header.
 const MAX_SUBJECT: usize = 500;
@@ -91,16 +91,22 @@ fn subject(text: &str) -> HeaderValue {
     HeaderValue::dangerous_new_pre_encoded(name, text, words.join("\r\n "))
 }
 
-/// The mail of one call.
+/// The mail of one instance.
 #[derive(Default)]
 pub struct Outbox {
+    /// Drafts outlive a call, and the counts below do not.
     held_bytes: usize,
     sends: usize,
-    /// How many messages went out in each series.
+    /// How many messages went out in each series of each item.
     sent: BTreeMap<String, u32>,
 }
 
 impl Outbox {
+    pub fn end_call(&mut self) {
+        self.sends = 0;
+        self.sent.clear();
+    }
+
     fn hold(&mut self, before: usize, after: usize) -> Result<()> {
         self.held_bytes = self.held_bytes - before + after;
         enforce(self.held_bytes <= MAIL, || {
@@ -140,7 +146,7 @@ impl HostMessage for Guest {
     }
 
     async fn send(&mut self, this: Resource<Draft>) -> Result<Result<(), Failure>> {
-        let Some(relay) = &self.sandbox.mail else {
+        let Some(relay) = &self.terms.mail else {
             // Transient, so that the mail goes out once the operator grants it.
             return Ok(Err(transient(self.log.deny("sending mail", "mail = true"))));
         };
@@ -149,13 +155,14 @@ impl HostMessage for Guest {
             format!("mail limit: a call may send {MAILS} messages")
         })?;
         let draft = self.table.get(&this)?;
-        let series = series(self.call.last_checkpoint.as_deref(), &draft.to);
+        let call = &self.items.require(self.items.last_used)?.call;
+        let series =
+            format!("{}.{}", call.item, series(call.last_checkpoint.as_deref(), &draft.to));
         let sent = self.outbox.sent.entry(series.clone()).or_default();
-        let message =
-            match draft.compose(&relay.from, &format!("{}.{series}.{sent}", self.call.item)) {
-                Ok(message) => message,
-                Err(error) => return Ok(Err(Failure::Permanent(format!("{error:#}")))),
-            };
+        let message = match draft.compose(&relay.from, &format!("{series}.{sent}")) {
+            Ok(message) => message,
+            Err(error) => return Ok(Err(Failure::Permanent(format!("{error:#}")))),
+        };
         let result = relay.send(&message).await;
         *sent += u32::from(result.is_ok());
         Ok(result.map_err(|error| match error {

@@ -15,8 +15,8 @@ use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
 
-use super::bindings::Worker;
-use super::call::Guest;
+use super::bindings::BatchWorker;
+use super::guest::Guest;
 
 /// All of WASI 0.2 is linked and refused at run time, since toolchains import much that a
 /// plugin's author never uses.
@@ -24,7 +24,7 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-    Worker::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    BatchWorker::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     preopens::add_to_linker::<_, HasSelf<_>>(linker.allow_shadowing(true), |guest| guest)?;
     read::count_open_files(&mut linker)?;
     Ok(linker)

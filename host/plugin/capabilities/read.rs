@@ -1,6 +1,7 @@
 //! The `read` grant. WASI keeps every path, `..` and symlinks included, inside the folder.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -15,7 +16,8 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
 use crate::archive::Folders;
-use crate::plugin::call::{Guest, Halt};
+use crate::plugin::guest::Guest;
+use crate::plugin::halt::Halt;
 
 const GRANT: &str = r#"read = { "/GUEST-PATH" = "HOST-FOLDER" }"#;
 
@@ -23,7 +25,14 @@ pub fn check(folders: &BTreeMap<String, PathBuf>) -> Result<()> {
     open(folders, &mut WasiCtxBuilder::new())
 }
 
-/// Done for each call, so that a folder that was replaced or mounted again is seen as it is now.
+/// A folder's device and inode, if it is there.
+pub type Identity = Option<(u64, u64)>;
+
+pub fn identify(folders: &BTreeMap<String, PathBuf>) -> Vec<Identity> {
+    folders.values().map(|path| path.metadata().ok().map(|it| (it.dev(), it.ino()))).collect()
+}
+
+/// Done for each instance, so that a folder that was replaced or mounted again is seen as it is now.
 pub fn open(folders: &BTreeMap<String, PathBuf>, wasi: &mut WasiCtxBuilder) -> Result<()> {
     // A call with a folder has a thread to itself.
     wasi.allow_blocking_current_thread(!folders.is_empty());
@@ -39,7 +48,7 @@ pub fn open(folders: &BTreeMap<String, PathBuf>, wasi: &mut WasiCtxBuilder) -> R
 /// that is in none. So this is all that the host sees of such a denial.
 impl preopens::Host for Guest {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Resource<Descriptor>, String)>> {
-        if !self.sandbox.reads_files() {
+        if !self.terms.reads_files() {
             self.log.deny("reading files", GRANT);
         }
         preopens::Host::get_directories(&mut self.filesystem())
@@ -47,11 +56,23 @@ impl preopens::Host for Guest {
 }
 
 impl Guest {
-    pub(super) fn make_room_for_files(&mut self, more: usize) -> wasmtime::Result<()> {
+    fn count_files(&mut self) -> usize {
         // A stream keeps its file open after the descriptor is dropped.
         let handles = self.table.iter_mut();
-        let open = handles.filter(|it| it.is::<Descriptor>() || it.is::<DynInputStream>()).count();
+        handles.filter(|it| it.is::<Descriptor>() || it.is::<DynInputStream>()).count()
+    }
+
+    pub(super) fn make_room_for_files(&mut self, more: usize) -> wasmtime::Result<()> {
+        let open = self.count_files();
         Ok(self.open_files.cover(open + more).map_err(Halt)?)
+    }
+
+    /// Keeps only those of the files that are still open.
+    pub fn give_back_descriptors(&mut self) {
+        if self.open_files.has_loans() {
+            let open = self.count_files();
+            self.open_files.shrink_to(open);
+        }
     }
 
     /// The same folders that the guest has, for the host to read on its behalf.

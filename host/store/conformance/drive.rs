@@ -31,13 +31,14 @@ pub fn want(stage: &str, slots: u32) -> Want {
 pub fn settlement(claim: &Claim, next_step: NextStep) -> Command {
     let report = Report { digest: DIGEST.into(), history: claim.history.stored() };
     let (ticket, request) = (claim.ticket, claim.request.clone());
-    let (is_stashed, child_keys, was_paced) = Default::default();
+    let (is_stashed, routed, child_keys, was_paced) = Default::default();
     Command::Settle(Arc::new(Settlement {
         ticket,
         request,
         report,
         next_step,
         is_stashed,
+        routed,
         child_keys,
         was_paced,
     }))

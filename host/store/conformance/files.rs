@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::rig::*;
+use crate::config::DEFAULT_MAX_ITEMS;
 use crate::engine::*;
 use crate::store::*;
 
@@ -69,7 +70,7 @@ pub async fn expiry_takes_artifacts_and_then_jobs(rig: Rig) {
 pub async fn large_jobs_expire_a_few_at_a_time(rig: Rig) {
     for _ in 0..3 {
         let id = rig.accept(job("{}")).await;
-        rig.run("a", succeed(&vec!["1"; MAX_ITEMS_PER_JOB as usize / 2], &["b"])).await;
+        rig.run("a", succeed(&vec!["1"; DEFAULT_MAX_ITEMS as usize / 2], &["b"])).await;
         rig.cancel(id).await.unwrap();
     }
     for expected in [2, 1, 0] {

@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::rig::*;
+use crate::config::DEFAULT_MAX_ITEMS;
 use crate::engine::*;
 use crate::store::*;
 
@@ -81,6 +82,7 @@ async fn items_go_back_if_the_answer_to_their_claim_is_lost() {
             give_up_after: HOUR,
             digest: DIGEST.into(),
             slice: None,
+            along: 0,
             policy: None,
         };
         rig.driver.coordinator.lock().await.configure(&"a".into(), Some(rules));
@@ -199,14 +201,14 @@ async fn a_host_that_froze_inside_a_statement_loses_its_locks_with_its_lease() {
 async fn upkeep_vacuums_the_queue_and_folds_old_counts_without_changing_them() {
     let rig = Rig::postgres().await;
     rig.accept(job("{}")).await;
-    rig.run("a", succeed(&vec!["1"; MAX_ITEMS_PER_JOB as usize - 1], &["b"])).await;
+    rig.run("a", succeed(&vec!["1"; DEFAULT_MAX_ITEMS as usize - 1], &["b"])).await;
     rig.close(None).await.unwrap();
     let (client, rig) = (rig.connect().await, rig.reopen().await);
     wait_for(&client, "NOT EXISTS (SELECT FROM tallies JOIN pg_stat_activity ON pid = slot)").await;
 
     rig.accept(job("{}")).await;
     rig.run("a", succeed(&[], &[])).await;
-    rig.look("b", MAX_ITEMS_PER_JOB).await;
+    rig.look("b", DEFAULT_MAX_ITEMS).await;
     wait_for(&client, "vacuum_count > 0 FROM pg_stat_user_tables WHERE relname = 'queue'").await;
     wait_for(&client, "count(*) = 3 FROM tallies WHERE slot = 0").await;
     let stats = rig.stats().await.unwrap();

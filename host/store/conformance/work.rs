@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 
 use super::drive::{settlement, want};
 use super::rig::*;
+use crate::config::DEFAULT_MAX_ITEMS;
 use crate::engine::State::{Queued, Running, Succeeded};
 use crate::engine::*;
 use crate::store::*;
@@ -143,10 +144,10 @@ pub async fn a_checkpoint_lasts_until_it_is_dropped(rig: Rig) {
 }
 
 pub async fn a_full_job_refuses_children_but_takes_a_notice(rig: Rig) {
-    let most = MAX_ITEMS_PER_JOB as usize;
+    let (most, full) = (DEFAULT_MAX_ITEMS as usize, SettleResult::JobFull(DEFAULT_MAX_ITEMS));
     let id = rig.accept(job("{}")).await;
     let root = rig.take("a").await;
-    assert_eq!(rig.end(&root, succeed(&vec!["1"; most], &["b"])).await, SettleResult::JobFull);
+    assert_eq!(rig.end(&root, succeed(&vec!["1"; most], &["b"])).await, full);
     assert_eq!(rig.end(&root, succeed(&vec!["1"; most - 4], &["b"])).await, SettleResult::Done);
 
     // Three places are left, for claims that end at once.
@@ -155,13 +156,10 @@ pub async fn a_full_job_refuses_children_but_takes_a_notice(rig: Rig) {
         .iter()
         .zip([2, 2, 1])
         .map(|(claim, count)| rig.end(claim, succeed(&vec!["1"; count], &["c"])));
-    assert_eq!(
-        join_all(ends).await,
-        [SettleResult::Done, SettleResult::JobFull, SettleResult::Done]
-    );
+    assert_eq!(join_all(ends).await, [SettleResult::Done, full, SettleResult::Done]);
     assert_eq!(rig.end(&claims[1], fail(Some("n"))).await, SettleResult::Done);
     let items = rig.read(id).await.items;
-    assert!(items.iter().map(|item| item.id.number).eq(0..=MAX_ITEMS_PER_JOB));
+    assert!(items.iter().map(|item| item.id.number).eq(0..=DEFAULT_MAX_ITEMS));
     assert!(items[most].is_notice && items[most].parent == Some(claims[1].ticket.item.number));
 }
 

@@ -4,25 +4,51 @@ use anyhow::Result;
 use tokio_postgres::Row;
 use tokio_postgres::types::Json;
 
+use super::queue::count;
 use super::rows::{self, ArtifactRow};
 use super::session::Database;
 use crate::engine::{ArtifactId, CheckpointInfo, ItemId, JobId, Output};
-use crate::store::{Artifact, PartsInUse};
+use crate::store::{Artifact, Files, PartsInUse, readable};
 
-fn read(job: JobId, found: &[Row]) -> Result<Vec<Artifact>> {
+fn read(job: JobId, found: &[Row]) -> Result<Vec<Result<Artifact>>> {
     let file = |row: &Row| Ok(row.try_get::<_, Json<ArtifactRow>>(0)?.0);
-    rows::artifacts(job, found.iter().map(file).collect::<Result<_>>()?).into_iter().collect()
+    Ok(rows::artifacts(job, found.iter().map(file).collect::<Result<_>>()?))
 }
 
 pub async fn one(db: &Database, id: ArtifactId) -> Result<Option<Artifact>> {
     let (job, item, number) = (id.item.job, i64::from(id.item.number), i64::from(id.number));
     let found = db.query(include_str!("sql/artifact.sql"), &[&job, &item, &number]).await?;
-    Ok(read(job, &found)?.pop())
+    read(job, &found)?.pop().transpose()
+}
+
+pub async fn some(db: &Database, job: JobId, which: &Files, most: u32) -> Result<Vec<Artifact>> {
+    let most = i64::from(most);
+    match which {
+        Files::Of(items) if items.is_empty() => Ok(Vec::new()),
+        Files::Of(items) => {
+            let items = Vec::from_iter(items.iter().copied().map(i64::from));
+            let found =
+                db.query(include_str!("sql/artifacts_of.sql"), &[&job, &items, &most]).await?;
+            read(job, &found)?.into_iter().collect()
+        }
+        &Files::Published(item, number) => {
+            let (sql, item, number) =
+                (include_str!("sql/published.sql"), i64::from(item), i64::from(number));
+            Ok(readable(job, read(job, &db.query(sql, &[&job, &item, &number, &most]).await?)?))
+        }
+    }
+}
+
+pub async fn ancestors(db: &Database, item: ItemId) -> Result<Option<Vec<u32>>> {
+    let rows =
+        db.query(include_str!("sql/ancestors.sql"), &[&item.job, &i64::from(item.number)]).await?;
+    rows.split_first()
+        .map(|(_, rows)| rows.iter().rev().map(|row| count(row, 0)).collect())
+        .transpose()
 }
 
 pub async fn inherited(db: &Database, item: ItemId) -> Result<Vec<Artifact>> {
-    let number = i64::from(item.number);
-    read(item.job, &db.query(include_str!("sql/inherited.sql"), &[&item.job, &number]).await?)
+    some(db, item.job, &Files::Of(ancestors(db, item).await?.unwrap_or_default()), u32::MAX).await
 }
 
 pub async fn parts_in_use(db: &Database, item: ItemId) -> Result<PartsInUse> {

@@ -1,15 +1,16 @@
 //! Answers what the rules ask while they are under way, and writes their cards.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use tokio_postgres::Row;
 
-use super::load;
-use super::queue::{lock_items, now, queue_row, queue_rows, shared_text};
+use super::queue::{lock_items, now, queue_row, queue_rows, shared_text, why};
 use super::schema::BOARD_LOCK;
 use super::session::Session;
-use super::trip::{Answers, Stub, Trip, column, params};
+use super::trip::{Answers, Param, Stub, Trip, column, params};
+use super::{load, marks};
 use crate::engine::*;
 
 pub struct Reader<'a> {
@@ -27,7 +28,8 @@ impl<'a> Reader<'a> {
 
 impl Source for Reader<'_> {
     async fn read(&mut self, query: Query) -> Result<Found> {
-        let Query { cards, piles, ranges, heads, held_in, jobs, firsts } = &query;
+        let Query { cards, piles, ranges, heads, held_in, jobs, firsts, lingering, lingering_in } =
+            &query;
         let mut trip = Trip::default();
         // In a statement of its own, since one that read under the lock would see what was before it.
         if std::mem::take(&mut self.must_lock) {
@@ -46,7 +48,7 @@ impl Source for Reader<'_> {
             params![column(ranges, |it| &it.first), column(ranges, |it| &it.last), most]
         });
         let head_rows = ask_for_heads(&mut trip, heads);
-        let sql = "SELECT id, stage, owner, limit_key FROM queue
+        let sql = "SELECT id, stage, owner, limit_key, why FROM queue
             WHERE host IS NOT NULL AND stage || '' = ANY ($1) ORDER BY host";
         let held = trip.add_for(held_in, sql, || params![column(held_in, |stage| &**stage)]);
         let sql = lock_items!(
@@ -55,6 +57,7 @@ impl Source for Reader<'_> {
         );
         let job_rows = trip.add_for(jobs, sql, || params![jobs]);
         let first_rows = load::ask_for_firsts(&mut trip, firsts);
+        let lingering = ask_for_lingering(&mut trip, lingering, lingering_in);
         let answers = self.session.trip(trip).await?;
 
         let mut found = Found { piles: vec![Vec::new(); piles.len()], ..Found::default() };
@@ -74,7 +77,13 @@ impl Source for Reader<'_> {
         found.held = answers.rows(held).iter().map(held_item).collect::<Result<_>>()?;
         found.jobs = whole_jobs(answers.rows(job_rows), jobs)?;
         found.firsts = load::take_firsts(&answers, first_rows, firsts)?;
+        let lingering = lingering.into_iter().flat_map(|stub| answers.rows(stub));
+        found.lingering = lingering.map(queue_row).collect::<Result<_>>()?;
         Ok(found)
+    }
+
+    async fn read_job(&mut self, query: JobQuery) -> Result<JobFound> {
+        marks::read(self.session, &query).await
     }
 }
 
@@ -89,7 +98,13 @@ fn card(row: &Row) -> Result<CardRow> {
 
 fn held_item(row: &Row) -> Result<HeldItem> {
     let text = |column| shared_text(row, column).map(Option::unwrap_or_default);
-    Ok(HeldItem { key: row.try_get(0)?, stage: text(1)?, owner: text(2)?, limit_key: text(3)? })
+    Ok(HeldItem {
+        key: row.try_get(0)?,
+        stage: text(1)?,
+        owner: text(2)?,
+        limit_key: text(3)?,
+        why: why(row, 4)?,
+    })
 }
 
 fn whole_jobs(rows: &[Row], asked: &[i64]) -> Result<Vec<Option<Vec<QueueRow>>>> {
@@ -138,17 +153,43 @@ pub fn ask_for_heads<'a>(trip: &mut Trip<'a>, lanes: &'a [(Lane, u32)]) -> [Stub
         now!(),
         " ELSE -1 END ORDER BY due_at, id LIMIT CASE WHEN its_owner = '' AND its_key = '' THEN 1 ELSE most END"
     ));
-    [due, others].map(|sql| {
-        trip.add_for(lanes, sql, || {
-            params![
-                column(lanes, |(lane, _)| &*lane.stage),
-                column(lanes, |(lane, _)| &*lane.owner),
-                column(lanes, |(lane, _)| &*lane.key),
-                column(lanes, |(lane, _)| lane.class as i32),
-                column(lanes, |(_, most)| i64::from(*most)),
-            ]
-        })
-    })
+    [due, others].map(|sql| trip.add_for(lanes, sql, || lane_params(lanes)))
+}
+
+/// For `for_lanes`.
+fn lane_params<T: Copy + Into<i64>>(lanes: &[(Lane, T)]) -> Vec<Param<'_>> {
+    params![
+        column(lanes, |(lane, _)| &*lane.stage),
+        column(lanes, |(lane, _)| &*lane.owner),
+        column(lanes, |(lane, _)| &*lane.key),
+        column(lanes, |(lane, _)| lane.class as i32),
+        column(lanes, |(_, most)| (*most).into()),
+    ]
+}
+
+fn ask_for_lingering<'a>(
+    trip: &mut Trip<'a>,
+    lanes: &'a [(Lane, i64)],
+    stages: &'a [(Arc<str>, i64)],
+) -> Vec<Stub> {
+    let (why, limit) = (Why::Batch as i16, i64::from(LINGERING_AT_ONCE));
+    let sql = for_lanes!(queue_rows!(concat!(
+        in_lane!(),
+        " AND due_at > ",
+        now!(),
+        " AND due_at <= most AND why = $6 ORDER BY due_at, id LIMIT $7"
+    )));
+    let in_lanes = trip.add_for(lanes, sql, || {
+        lane_params(lanes).into_iter().chain(params![why, limit]).collect()
+    });
+    let sql = queue_rows!(concat!(
+        "WHERE stage = $1 AND NOT in_line AND born_at > ",
+        now!(),
+        " AND born_at <= $2 AND host IS NULL AND why = $3 ORDER BY born_at, id LIMIT $4"
+    ));
+    let in_stages =
+        stages.iter().map(|(stage, until)| trip.add(sql, params![&**stage, until, why, limit]));
+    in_stages.chain([in_lanes]).collect()
 }
 
 pub fn take_heads(

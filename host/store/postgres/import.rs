@@ -11,7 +11,7 @@ use super::address::Address;
 use super::schema::{self, IMPORT_LOCK};
 use super::session::{Database, Session};
 use crate::config::Config;
-use crate::engine::{CardRow, item_key};
+use crate::engine::{CardRow, Mark, item_key};
 use crate::store::Identity;
 use crate::store::transfer::{ArtifactRow, ItemRow, Row};
 
@@ -29,6 +29,7 @@ pub struct Target {
     items: Batch,
     artifacts: Batch,
     stash: Batch,
+    marks: Batch,
     merged_keys: Batch,
     cards: Batch,
 }
@@ -86,7 +87,7 @@ impl Target {
         ensure!(!found.try_get::<_, bool>(2)?, "a host is using it: stop that first");
         ensure!(importing || !found.try_get::<_, bool>(1)?, "it already holds jobs");
         session
-            .script("TRUNCATE jobs, queue, items, artifacts, stash, merged_keys, erased, cards, tallies, stages, plugins, shutdowns")
+            .script("TRUNCATE jobs, queue, items, artifacts, stash, marks, merged_keys, erased, cards, tallies, stages, plugins, shutdowns")
             .await?;
         session
             .query("UPDATE identity SET key = $1, importing = true", &[&&source.key[..]])
@@ -100,6 +101,7 @@ impl Target {
             items: batch_for!("items"),
             artifacts: batch_for!("artifacts"),
             stash: batch_for!("stash"),
+            marks: batch_for!("marks"),
             merged_keys: batch_for!("merged_keys"),
             cards: batch_for!("cards"),
         })
@@ -129,6 +131,9 @@ impl Target {
                 let columns =
                     json!({"pipeline": pipeline, "key": key, "seq": seq, "request": request});
                 self.merged_keys.add(session, columns).await?;
+            }
+            Row::Mark(Mark { seq, name, body }) => {
+                self.marks.add(session, json!({"seq": seq, "name": name, "body": body})).await?;
             }
             Row::Card(CardRow { id, place, body }) => {
                 let (pile, rank) = place.unzip();
@@ -161,8 +166,8 @@ impl Target {
 
     /// Opens the database to hosts.
     pub async fn finish(mut self) -> Result<()> {
-        let Self { jobs, queue, items, artifacts, stash, merged_keys, cards, .. } = self;
-        for mut batch in [jobs, queue, items, artifacts, stash, merged_keys, cards] {
+        let Self { jobs, queue, items, artifacts, stash, marks, merged_keys, cards, .. } = self;
+        for mut batch in [jobs, queue, items, artifacts, stash, marks, merged_keys, cards] {
             batch.send(&mut self.session).await?;
         }
         self.session.script(include_str!("sql/end_import.sql")).await
@@ -190,6 +195,7 @@ fn item_columns(item: ItemRow) -> Result<serde_json::Value> {
         "limit_key": item.limit_key,
         "in_line": item.in_line,
         "why": item.why,
+        "trail": item.trail,
         "started": false,
         "revision": 0,
         "digest": item.digest,

@@ -8,7 +8,9 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{FromSqlOwned, ToSql};
 use uuid::Uuid;
 
-use super::queue::{count, lock_items, now, priority, queue_row, queue_rows, shared_text, tick};
+use super::queue::{
+    count, flow, lock_items, now, priority, queue_row, queue_rows, shared_text, tick,
+};
 use super::schema::{COMMIT_LOCKS, GUARD_LOCKS, KEYS_LOCK};
 use super::session::Session;
 use super::trip::{Answers, Stub, Trip, column, params};
@@ -21,13 +23,24 @@ macro_rules! job_rows {
     ($rest:literal) => {
         concat!(
             "SELECT seq, id, state, finished_at, items, unfinished, has_failed, files_ttl IS NOT NULL,
-                pipeline, owner, line, is_nobodys, priority, debounce, schedule, tick
+                pipeline, owner, line, is_nobodys, priority, debounce, schedule, tick, flow, fence
              FROM jobs ",
             $rest,
             " FOR UPDATE SKIP LOCKED"
         )
     };
 }
+
+macro_rules! ended_rows {
+    ($which:literal) => {
+        concat!(
+            "SELECT id, parent, stage, state, is_notice, run, crashes, digest, limit_key FROM items WHERE ",
+            $which,
+            " ORDER BY id"
+        )
+    };
+}
+pub(super) use ended_rows;
 
 /// Begins the transaction.
 pub async fn load(tx: &mut Session, batch: &Batch) -> Result<Loaded> {
@@ -39,7 +52,7 @@ pub async fn load(tx: &mut Session, batch: &Batch) -> Result<Loaded> {
     let mut trip = Trip::default();
     trip.add("BEGIN", Vec::new());
     if batch.patient {
-        wait_for(&mut trip, &whole);
+        wait_for(&mut trip, &whole, needs.reach.at_once);
     }
     let begun = params![batch.host, COMMIT_LOCKS, own_lock, batch.not_before, needs.submits as i64];
     let begun = trip.add(include_str!("sql/begin.sql"), begun);
@@ -79,7 +92,7 @@ pub async fn load(tx: &mut Session, batch: &Batch) -> Result<Loaded> {
         }
     }
     loaded.windows = windows(&answers, window_stubs, &batch.wants, &lanes)?;
-    take_whole_jobs(tx, &mut loaded, whole_jobs, &needs.pasts).await?;
+    take_whole_jobs(tx, &mut loaded, whole_jobs, (&needs.reach, &needs.pasts)).await?;
     Ok(loaded)
 }
 
@@ -97,13 +110,13 @@ fn beginning(row: &Row) -> Result<Loaded> {
 }
 
 /// Short, since all this host's other writes wait too.
-fn wait_for<'a>(trip: &mut Trip<'a>, jobs: &'a [JobId]) {
+fn wait_for<'a>(trip: &mut Trip<'a>, jobs: &'a [JobId], most_items: u32) {
     trip.add("SET LOCAL lock_timeout = '50ms'", Vec::new());
     trip.add("SELECT FROM jobs WHERE id = ANY ($1) FOR UPDATE", params![jobs]);
     let items = "SELECT count(*) FROM jobs,
         LATERAL (SELECT FROM queue WHERE belongs(queue.id, seq) FOR UPDATE) AS item
-        WHERE jobs.id = ANY ($1)";
-    trip.add(items, params![jobs]);
+        WHERE jobs.id = ANY ($1) AND unfinished <= $2::bigint";
+    trip.add(items, params![jobs, i64::from(most_items)]);
 }
 
 /// In two statements, since one that read under its own locks would see what was before them.
@@ -172,18 +185,19 @@ async fn take_whole_jobs(
     tx: &mut Session,
     loaded: &mut Loaded,
     jobs: Vec<JobRow>,
-    pasts: &BTreeSet<JobId>,
+    (reach, pasts): (&Reach, &BTreeSet<JobId>),
 ) -> Result<()> {
     let mut guards = BTreeSet::new();
     for job in jobs {
-        if !job.state.has_ended() {
+        let with_items = reach.takes_items_of(&job);
+        if with_items && !job.state.has_ended() {
             let sql = lock_items!("SELECT id AS key FROM queue WHERE belongs(id, $1)");
             if !take_items(loaded, &tx.query(sql, &[&job.seq]).await?)? {
                 loaded.busy.whole_jobs.insert(job.id);
             }
         }
         if pasts.contains(&job.id) && !loaded.busy.whole_jobs.contains(&job.id) {
-            let past = past(tx, job.seq).await?;
+            let past = past(tx, job.seq, with_items).await?;
             guards.extend(past.guard.as_ref().map(|(guard, _)| guard.clone()));
             loaded.pasts.insert(job.id, past);
         }
@@ -199,35 +213,35 @@ async fn take_whole_jobs(
     Ok(())
 }
 
-async fn past(tx: &mut Session, seq: i64) -> Result<Past> {
+pub fn ended_row(row: &Row) -> Result<ItemRow> {
+    Ok(ItemRow {
+        key: row.try_get(0)?,
+        parent: row.try_get::<_, Option<i32>>(1)?.map(|number| number as u32),
+        stage: row.try_get::<_, &str>(2)?.into(),
+        state: rows::state(row)?,
+        is_notice: row.try_get(4)?,
+        run: stored_count(row.try_get::<_, i64>(5)?).into(),
+        crashes: count(row, 6)?,
+        digest: shared_text(row, 7)?,
+        limit_key: shared_text(row, 8)?.unwrap_or_default(),
+    })
+}
+
+async fn past(tx: &mut Session, seq: i64, with_items: bool) -> Result<Past> {
     let mut trip = Trip::default();
-    let sql = "SELECT id, parent, stage, state, is_notice, run, crashes, digest, limit_key
-        FROM items WHERE belongs(id, $1) ORDER BY id";
-    let ended = trip.add(sql, params![seq]);
+    let ended =
+        with_items.then(|| trip.add(ended_rows!("belongs(id, $1)"), params![seq])).flatten();
     let sql = "SELECT pipeline, unique_value, CASE WHEN unique_value IS NOT NULL THEN request END,
             ARRAY(SELECT number_of(item) FROM artifacts
-                WHERE belongs(item, seq) AND (expired OR finished_at + ttl <= now_ms()))
+                WHERE $2 AND belongs(item, seq) AND (expired OR finished_at + ttl <= now_ms()))
         FROM jobs WHERE seq = $1";
-    let job = trip.add(sql, params![seq]);
+    let job = trip.add(sql, params![seq, with_items]);
     let answers = tx.trip(trip).await?;
     let job = answers.rows(job).first().context("a locked job is gone")?;
-    let item = |row: &Row| {
-        Ok(ItemRow {
-            key: row.try_get(0)?,
-            parent: row.try_get::<_, Option<i32>>(1)?.map(|number| number as u32),
-            stage: row.try_get::<_, &str>(2)?.into(),
-            state: rows::state(row)?,
-            is_notice: row.try_get(4)?,
-            run: stored_count(row.try_get::<_, i64>(5)?).into(),
-            crashes: count(row, 6)?,
-            digest: shared_text(row, 7)?,
-            limit_key: shared_text(row, 8)?.unwrap_or_default(),
-        })
-    };
     let (kind, pipeline) = (GuardKind::UniqueValue, job.try_get(0)?);
     let guard = job.try_get::<_, Option<String>>(1)?.map(|value| Guard { kind, pipeline, value });
     Ok(Past {
-        ended: answers.rows(ended).iter().map(item).collect::<Result<_>>()?,
+        ended: answers.rows(ended).iter().map(ended_row).collect::<Result<_>>()?,
         expired: job.try_get::<_, Vec<i32>>(3)?.into_iter().map(|number| number as u32).collect(),
         guard: guard.zip(shared_text(job, 2)?),
     })
@@ -335,6 +349,8 @@ fn job_row(row: &Row) -> Result<JobRow> {
         priority: priority(row)?,
         debounce: shared_text(row, 13)?,
         tick: tick(row)?,
+        flow: flow(row)?,
+        fence: count(row, 17)?,
     })
 }
 
@@ -351,8 +367,10 @@ pub fn payloads(rows: &[Row]) -> Result<BTreeMap<i64, Payload>> {
             request = text;
         }
         let content = request.clone().and_then(|it| content(row, it).map_err(unreadable));
-        payloads
-            .insert(row.try_get(0)?, Payload { job: row.try_get(1)?, tick: tick(row)?, content });
+        payloads.insert(
+            row.try_get(0)?,
+            Payload { job: row.try_get(1)?, tick: tick(row)?, fence: count(row, 10)?, content },
+        );
     }
     Ok(payloads)
 }

@@ -14,6 +14,7 @@ mod expiry;
 mod import;
 mod lease;
 mod load;
+mod marks;
 mod queue;
 mod rows;
 mod schema;
@@ -186,6 +187,14 @@ impl Store for Postgres {
         board::Reader::new(&mut self.member.db.session().await?, false).read(query).await
     }
 
+    async fn consult_job(&self, query: JobQuery) -> Result<JobFound> {
+        marks::read(&mut self.member.db.session().await?, &query).await
+    }
+
+    async fn ancestors(&self, item: ItemId) -> Result<Option<Vec<u32>>> {
+        artifacts::ancestors(&self.member.db, item).await
+    }
+
     async fn queued(&self, first: i64, limit: u32) -> Result<Vec<(i64, Queued)>> {
         views::queued(&self.member.db, first, limit).await
     }
@@ -202,6 +211,10 @@ impl Store for Postgres {
 
     async fn inherited(&self, item: ItemId) -> Result<Vec<Artifact>> {
         artifacts::inherited(&self.member.db, item).await
+    }
+
+    async fn artifacts(&self, job: JobId, which: Files, limit: u32) -> Result<Vec<Artifact>> {
+        artifacts::some(&self.member.db, job, &which, limit).await
     }
 
     async fn parts_in_use(&self, item: ItemId) -> Result<PartsInUse> {

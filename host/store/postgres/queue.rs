@@ -7,14 +7,14 @@ use anyhow::Result;
 use tokio_postgres::Row;
 use tokio_postgres::row::RowIndex;
 
-use crate::engine::{Hold, HostId, Priority, QueueRow, Tick, Why, stored_count};
+use crate::engine::{Flow, Hold, HostId, Priority, QueueRow, Tick, Trail, Why, stored_count};
 
 macro_rules! queue_rows {
     ($rest:expr) => {
         concat!(
             "SELECT id, parent, stage, is_notice, born_at, due_at, run, host, serial, started,
                 crashes, crashes_in_a_row, suspect, wary, revision, digest, checkpoint_digest,
-                owner, priority, limit_key, in_line, why
+                owner, priority, limit_key, in_line, why, trail
              FROM queue ",
             $rest,
             " FOR UPDATE SKIP LOCKED"
@@ -62,6 +62,10 @@ pub fn why(row: &Row, column: impl RowIndex + Display) -> Result<Why> {
     Ok(Why::from_number(row.try_get::<_, i16>(column)?))
 }
 
+pub fn flow(row: &Row) -> Result<Option<Box<Flow>>> {
+    Ok(row.try_get::<_, Option<&str>>("flow")?.map(Flow::parse))
+}
+
 pub fn tick(row: &Row) -> Result<Option<Tick>> {
     let schedule = row.try_get::<_, Option<&str>>("schedule")?.map(Arc::from);
     Ok(Tick::from_columns(schedule, row.try_get("tick")?))
@@ -90,5 +94,6 @@ pub fn queue_row(row: &Row) -> Result<QueueRow> {
         limit_key: shared_text(row, 19)?.unwrap_or_default(),
         in_line: row.try_get(20)?,
         why: why(row, 21)?,
+        trail: row.try_get::<_, Option<&str>>(22)?.map(Trail::parse),
     })
 }

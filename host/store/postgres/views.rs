@@ -2,18 +2,18 @@
 
 use anyhow::{Context, Result};
 use tokio_postgres::Row;
-use tokio_postgres::types::Json;
+use tokio_postgres::types::{Json, ToSql};
 
-use super::queue::{priority, tick, why};
+use super::queue::{flow, priority, tick, why};
 use super::rows::{self, state_name, timestamp};
 use super::session::Database;
 use crate::engine::waiting::Queued;
 use crate::engine::{JobId, State, duration, stored_count};
+use crate::store::{CUT_AT, PAGE_BUDGET, StageStats, Standing, Stats, StoredItem, readable};
 use crate::store::{Filter, ItemReader, Job, JobCounts, MAX_EMITTED_SHOWN, Page, Revision, Span};
-use crate::store::{StageStats, Standing, Stats, StoredItem, readable};
 
 pub async fn job(db: &Database, id: JobId, span: Span, most: usize) -> Result<Option<Job>> {
-    let (mut head, mut items) = (None, ItemReader::new(id, span, most));
+    let (mut head, mut items) = (None, ItemReader::new(id, span.clone(), most));
     let read = |row: Row| {
         let size =
             |name| anyhow::Ok(row.try_get::<_, Option<i64>>(name)?.map(|size| size as usize));
@@ -28,16 +28,21 @@ pub async fn job(db: &Database, id: JobId, span: Span, most: usize) -> Result<Op
         }
         Ok(())
     };
-    let (first, rows) = span.bounds();
-    let (first, whole) = (i64::from(first), span == Span::Whole);
+    let ((first, stage, state), (rows, files)) = (span.filter(), span.rows());
+    let (first, state, is_cut) = (i64::from(first), state.map(state_name), span == Span::Cut);
+    let (input, inputs) =
+        (span.largest_input(), if span.is_page() { PAGE_BUDGET as i64 } else { i64::MAX });
     // What is larger than `most` by itself would be sent in vain.
     let (shown, records) =
         (most.min(MAX_EMITTED_SHOWN) as i64, most.try_into().unwrap_or(i64::MAX));
     let sql = include_str!("sql/job.sql");
-    db.session().await?.each(sql, &[&id, &first, &rows, &shown, &whole, &records], read).await?;
+    let params: [&(dyn ToSql + Sync); _] =
+        [&id, &first, &rows, &shown, &files, &records, &is_cut, &stage, &state, &input, &inputs];
+    db.session().await?.each(sql, &params, read).await?;
     let Some(head) = head else { return Ok(None) };
     let Json(files) = head.try_get("artifacts")?;
-    let job = items.into_job(Job {
+    let Json::<Vec<(String, State, u32)>>(counted) = head.try_get("counted")?;
+    let job = Job {
         id,
         pipeline: head.try_get("pipeline")?,
         state: rows::state(&head)?,
@@ -51,10 +56,13 @@ pub async fn job(db: &Database, id: JobId, span: Span, most: usize) -> Result<Op
         created_at: timestamp(head.try_get("created_at")?)?.unwrap_or_default(),
         finished_at: timestamp(head.try_get("finished_at")?)?,
         items: Vec::new(),
-        more_items: false,
+        flow: flow(&head)?,
+        is_cut: false,
+        item_counts: Default::default(),
         artifacts: readable(id, rows::artifacts(id, files)),
-    });
-    job.map(Some)
+    };
+    let counted = counted.into_iter().map(|(stage, state, count)| (stage.into(), state, count));
+    items.into_job(job, counted.collect()).map(Some)
 }
 
 fn item(row: &Row) -> Result<StoredItem<'_>> {
@@ -73,20 +81,24 @@ fn item(row: &Row) -> Result<StoredItem<'_>> {
             in_line: row.try_get("in_line")?,
             why: why(row, "why")?,
         },
+        input: row.try_get("input")?,
         history: row.try_get("history")?,
     })
 }
 
 pub async fn revision(db: &Database, id: JobId) -> Result<Option<Revision>> {
-    let sql = "SELECT finished_at IS NOT NULL, items::bigint, unfinished::bigint,
-            (SELECT coalesce(sum(revision), 0)::bigint FROM queue WHERE belongs(queue.id, seq)), owner
+    let sql = "SELECT finished_at IS NOT NULL, items::bigint, unfinished::bigint, CASE WHEN unfinished <= $2::bigint
+            THEN (SELECT coalesce(sum(revision), 0)::bigint FROM queue WHERE belongs(queue.id, seq))
+            ELSE (SELECT coalesce(sum(revision), 0)::bigint FROM queue WHERE host IS NOT NULL AND job_of(queue.id) = seq)
+            END, owner, flow
         FROM jobs WHERE id = $1";
-    let Some(row) = db.query(sql, &[&id]).await?.pop() else { return Ok(None) };
+    let Some(row) = db.query(sql, &[&id, &i64::from(CUT_AT)]).await?.pop() else { return Ok(None) };
     Ok(Some(Revision {
         has_ended: row.try_get(0)?,
         items: row.try_get(1)?,
         unfinished: row.try_get(2)?,
         sum: row.try_get(3)?,
+        is_mid_control: flow(&row)?.is_some_and(|flow| flow.is_mid_control()),
         owner: row.try_get::<_, Option<&str>>(4)?.map(Into::into),
     }))
 }

@@ -24,6 +24,7 @@ pub fn write<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) -> Re
     merges(trip, changes);
     ends(trip, changes);
     artifacts(trip, changes)?;
+    super::marks::write(trip, changes);
     let erased = &changes.erased_jobs;
     trip.add_for(erased, include_str!("sql/erase.sql"), || {
         params![column(erased, |job| job.seq), &changes.erased_items]
@@ -43,6 +44,8 @@ fn jobs<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) {
             column(jobs, |job| job.items as i32),
             column(jobs, |job| job.unfinished as i32),
             column(jobs, |job| job.has_failed),
+            column(jobs, |job| job.flow.as_deref().map(Flow::stored)),
+            column(jobs, |job| job.fence as i32),
         ]
     });
     let jobs = &changes.new_jobs;
@@ -62,6 +65,7 @@ fn jobs<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) {
             column(jobs, |(.., run_at)| run_at),
             column(jobs, |(row, ..)| row.tick.as_ref().map(|tick| &*tick.schedule)),
             column(jobs, |(row, ..)| row.tick.as_ref().map(|tick| tick.at)),
+            column(jobs, |(row, ..)| row.flow.as_deref().map(Flow::stored)),
             wall,
         ]
     });
@@ -145,6 +149,7 @@ fn new_row_params<'a>(rows: &[&'a QueueRow], more: Vec<Param<'a>>) -> Vec<Param<
         Vec::from_iter(rows.iter().map(|&row| &*row.limit_key)),
         column(rows, |row| row.in_line),
         column(rows, |row| row.why as i16),
+        column(rows, |row| row.trail.as_deref().map(Trail::stored)),
     ];
     all.extend(more);
     queue_params(rows, all)
@@ -170,6 +175,7 @@ fn queue<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
             column(rows, |row| row.owner.as_deref()),
             column(rows, |row| row.in_line),
             column(rows, |row| row.born_at),
+            column(rows, |row| row.trail.as_deref().map(Trail::stored)),
         ]
     });
     let items = &changes.new_items;
@@ -179,7 +185,7 @@ fn queue<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
             column(items, |(row, _)| row.is_notice),
             column(items, |(row, _)| &*row.stage),
             // The job's row has the request.
-            column(items, |(row, input)| row.parent.map(|_| &**input)),
+            column(items, |(row, input)| (item_number(row.key) > 0).then_some(&**input)),
         ];
         new_row_params(&column(items, |(row, _)| row), more)
     });

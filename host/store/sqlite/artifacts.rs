@@ -5,14 +5,16 @@ use rusqlite::{Connection, Row};
 
 use super::rows::{Sql, json, timestamp, wall_clock};
 use crate::engine::{ArtifactId, CheckpointInfo, ItemId, JobId, Output};
-use crate::engine::{duration, item_key, item_number};
-use crate::store::{Artifact, PartsInUse};
+use crate::engine::{duration, item_key, item_number, item_range};
+use crate::store::{Artifact, Files, PartsInUse, readable};
 
-/// The unexpired artifacts of a range of one job's items. Each may be unreadable by itself.
+/// Up to `most` unexpired artifacts of one job, from an item's key and a number to another key.
+/// Each may be unreadable by itself.
 pub fn between(
     db: &Connection,
     job: JobId,
-    (first, last): (i64, i64),
+    ((first, number), last): ((i64, u32), i64),
+    (most, only_published): (i64, bool),
 ) -> Result<Vec<Result<Artifact>>> {
     let read = |row: &Row<'_>| {
         let item = ItemId { job, number: item_number(row.get(0)?) };
@@ -26,15 +28,16 @@ pub fn between(
     };
     db.all(
         "SELECT item, number, output, published, ttl, expires_at FROM artifacts
-         WHERE item BETWEEN ? AND ? AND output IS NOT NULL AND coalesce(expires_at > ?, 1)
-         ORDER BY item, number",
-        (first, last, wall_clock()),
+         WHERE item BETWEEN ?1 AND ?3 AND (item > ?1 OR number >= ?2) AND published >= ?4
+            AND output IS NOT NULL AND coalesce(expires_at > ?5, 1)
+         ORDER BY item, number LIMIT ?6",
+        (first, number, last, only_published, wall_clock(), most),
         |row| Ok(read(row)),
     )
 }
 
 fn of_item(db: &Connection, job: JobId, key: i64) -> Result<Vec<Artifact>> {
-    between(db, job, (key, key))?.into_iter().collect()
+    between(db, job, ((key, 0), key), (i64::MAX, false))?.into_iter().collect()
 }
 
 fn key_of(db: &Connection, item: ItemId) -> Result<Option<i64>> {
@@ -46,16 +49,39 @@ pub fn one(db: &Connection, id: ArtifactId) -> Result<Option<Artifact>> {
     Ok(of_item(db, id.item.job, key)?.into_iter().find(|artifact| artifact.id == id))
 }
 
-pub fn inherited(db: &Connection, item: ItemId) -> Result<Vec<Artifact>> {
-    let Some(seq) = db.job_seq(item.job)? else { return Ok(Vec::new()) };
-    let (mut artifacts, mut key) = (Vec::new(), item_key(seq, item.number));
-    let sql =
-        "SELECT parent FROM queue WHERE key = ?1 UNION ALL SELECT parent FROM items WHERE key = ?1";
-    while let Some((Some(parent),)) = db.first(sql, [key])? {
-        key = item_key(seq, parent);
-        artifacts.splice(..0, of_item(db, item.job, key)?);
+pub fn some(db: &Connection, job: JobId, which: &Files, most: u32) -> Result<Vec<Artifact>> {
+    let Some(seq) = db.job_seq(job)? else { return Ok(Vec::new()) };
+    let (items, mut found) = match which {
+        Files::Of(items) => (items, Vec::new()),
+        &Files::Published(item, number) => {
+            let range = ((item_key(seq, item), number), item_range(seq).1);
+            return Ok(readable(job, between(db, job, range, (most.into(), true))?));
+        }
+    };
+    for item in items {
+        if found.len() < most as usize {
+            found.extend(of_item(db, job, item_key(seq, *item))?);
+        }
     }
-    Ok(artifacts)
+    found.truncate(most as usize);
+    Ok(found)
+}
+
+pub fn ancestors(db: &Connection, item: ItemId) -> Result<Option<Vec<u32>>> {
+    let sql = "SELECT seq FROM jobs WHERE id = ? AND items > ?";
+    let Some((seq,)) = db.first(sql, (item.job, item.number))? else { return Ok(None) };
+    let (mut line, mut child) = (Vec::new(), item.number);
+    let sql = "SELECT parent FROM queue WHERE key = ?1 AND parent < ?2
+        UNION ALL SELECT parent FROM items WHERE key = ?1 AND parent < ?2";
+    while let Some((parent,)) = db.first(sql, (item_key(seq, child), child))? {
+        line.insert(0, parent);
+        child = parent;
+    }
+    Ok(Some(line))
+}
+
+pub fn inherited(db: &Connection, item: ItemId) -> Result<Vec<Artifact>> {
+    some(db, item.job, &Files::Of(ancestors(db, item)?.unwrap_or_default()), u32::MAX)
 }
 
 pub fn parts_in_use(db: &Connection, item: ItemId) -> Result<PartsInUse> {

@@ -23,6 +23,7 @@ FROM own WHERE items <> queued + ended OR unfinished <> queued
 UNION ALL
 SELECT id, iif(state = 0, 'it has not ended, but has no unfinished item', 'it has ended, but has unfinished items')
 FROM own WHERE (state = 0) <> (queued > 0)
+    AND NOT EXISTS (SELECT 1 FROM terms WHERE terms.seq = own.seq AND state = 0 AND instr(flow, '"chores":[{'))
 UNION ALL
 SELECT id, format('the input of its item %d is missing from the stash', key & 16777215)
 FROM (SELECT key, parent, input FROM queue UNION ALL SELECT key, parent, input FROM items) CROSS JOIN jobs ON seq = key >> 24
@@ -35,6 +36,7 @@ SELECT NULL, format('%d rows of %s belong to no job', count(*), name) FROM (
     UNION ALL SELECT 'artifacts', item FROM artifacts
     UNION ALL SELECT 'stash', item FROM stash
     UNION ALL SELECT 'terms', seq << 24 FROM terms
+    UNION ALL SELECT 'marks', seq << 24 FROM marks
     UNION ALL SELECT 'merged_keys', seq << 24 FROM merged_keys
     UNION ALL SELECT 'failed_keys', item FROM failed_keys
     UNION ALL SELECT 'checkpoints', item FROM checkpoints

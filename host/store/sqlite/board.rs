@@ -3,9 +3,11 @@
 use anyhow::Result;
 use rusqlite::{Connection, Row};
 
-use super::load;
 use super::rows::{Sql, shared_text};
-use crate::engine::{CardRow, Changes, Found, HeldItem, IdRange, Query, Source};
+use super::{load, marks};
+use crate::engine::{
+    CardRow, Changes, Found, HeldItem, IdRange, JobFound, JobQuery, Query, Source, Why,
+};
 
 /// A commit's connection and its time. Each answer is ready at once.
 pub struct Reader<'a>(pub &'a Connection, pub i64);
@@ -13,6 +15,10 @@ pub struct Reader<'a>(pub &'a Connection, pub i64);
 impl Source for Reader<'_> {
     async fn read(&mut self, query: Query) -> Result<Found> {
         read(self.0, &query, self.1)
+    }
+
+    async fn read_job(&mut self, query: JobQuery) -> Result<JobFound> {
+        marks::read(self.0, &query)
     }
 }
 
@@ -41,7 +47,7 @@ pub fn read(db: &Connection, query: &Query, now: i64) -> Result<Found> {
         found.heads.push(load::head(db, lane, *most, now)?);
     }
     for stage in &query.held_in {
-        let sql = "SELECT key, owner, limit_key FROM queue INDEXED BY queue_held
+        let sql = "SELECT key, owner, limit_key, why FROM queue INDEXED BY queue_held
             WHERE host IS NOT NULL AND stage = ?";
         found.held.extend(db.all(sql, [stage], |row| {
             let [owner, limit_key] =
@@ -51,6 +57,7 @@ pub fn read(db: &Connection, query: &Query, now: i64) -> Result<Found> {
                 stage: stage.clone(),
                 owner: owner?,
                 limit_key: limit_key?,
+                why: Why::from_number(row.get::<_, i64>(3)?),
             })
         })?);
     }
@@ -60,6 +67,7 @@ pub fn read(db: &Connection, query: &Query, now: i64) -> Result<Found> {
     for seq in &query.firsts {
         found.firsts.push(load::first(db, *seq)?);
     }
+    found.lingering = load::lingering(db, query, now)?;
     Ok(found)
 }
 

@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use tokio::sync::mpsc;
 
 use super::rows::state_of;
-use super::{Sqlite, board, checkpoints};
+use super::{Sqlite, board, checkpoints, marks};
 use crate::engine::{ItemId, item_number};
 use crate::store::transfer::{ArtifactRow, ItemRow, JobRow, Row};
 
@@ -16,17 +16,17 @@ const JOBS: &str = "
         created_at, finished_at, items, unfinished_items, failed_items > 0,
         (SELECT min(ttl) FROM artifacts
          WHERE item BETWEEN seq << 24 AND ((seq + 1) << 24) - 1 AND +output IS NOT NULL),
-        coalesce(priority, 2), line, is_nobodys IS 1, debounce, run_at, schedule, tick
+        coalesce(priority, 2), line, is_nobodys IS 1, debounce, run_at, schedule, tick, flow, coalesce(fence, 0)
     FROM jobs LEFT JOIN terms USING (seq) ORDER BY seq";
 const QUEUE: &str = "
     SELECT seq, id, key, parent, stage, 0, is_notice, born_at, due_at, run, crashes,
-        crashes_in_a_row, digest, history, NULL, iif(parent IS NULL, NULL, input), suspect, wary,
-        queue.owner, priority, limit_key, in_line, why
+        crashes_in_a_row, digest, history, NULL, iif(key = seq << 24, NULL, input), suspect, wary,
+        queue.owner, priority, limit_key, in_line, why, trail
     FROM queue CROSS JOIN jobs ON seq = key >> 24 ORDER BY key";
 const ITEMS: &str = "
     SELECT seq, id, key, parent, stage, i.state, is_notice, 0, 0, run, crashes,
-        0, digest, history, emitted, iif(parent IS NULL, NULL, input), 0, 0,
-        NULL, 2, coalesce(limit_key, ''), 0, 0
+        0, digest, history, emitted, iif(key = seq << 24, NULL, input), 0, 0,
+        NULL, 2, coalesce(limit_key, ''), 0, 0, NULL
     FROM items i CROSS JOIN jobs ON seq = key >> 24 LEFT JOIN failed_keys ON item = key ORDER BY key";
 const ARTIFACTS: &str = "
     SELECT seq, id, item, number, published, ttl, output
@@ -56,6 +56,9 @@ fn export(db: &Connection, now: i64, rows: &mpsc::Sender<Row>) -> Result<()> {
     send("SELECT item, number, value FROM stash CROSS JOIN jobs ON seq = item >> 24", &|row| {
         let (item, number, value) = row.try_into()?;
         Ok(Row::Stashed { item, number, value })
+    })?;
+    send("SELECT m.* FROM marks m CROSS JOIN jobs USING (seq)", &|row| {
+        marks::mark(row).map(Row::Mark)
     })?;
     send("SELECT m.* FROM merged_keys m CROSS JOIN jobs USING (seq)", &|row| {
         let (pipeline, key, seq, request) = row.try_into()?;
@@ -96,6 +99,8 @@ fn job(row: &rusqlite::Row<'_>) -> Result<Row> {
         run_at: row.get(18)?,
         schedule: row.get(19)?,
         tick: row.get(20)?,
+        flow: row.get(21)?,
+        fence: row.get(22)?,
     }))
 }
 
@@ -127,6 +132,7 @@ fn item(db: &Connection, row: &rusqlite::Row<'_>) -> Result<Row> {
         limit_key: row.get(20)?,
         in_line: row.get(21)?,
         why: row.get(22)?,
+        trail: row.get(23)?,
         checkpoint: checkpoint.map_err(|why| anyhow!("item {id}: {why}"))?,
     }))
 }

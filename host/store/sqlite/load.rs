@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, Row};
 
 use super::checkpoints;
-use super::rows::{Sql, count, parent, shared_text, state_of, text, tick};
+use super::rows::{Sql, count, flow, parent, shared_text, state_of, text, tick};
 use crate::engine::*;
 
 macro_rules! queue_rows {
@@ -15,7 +15,7 @@ macro_rules! queue_rows {
         concat!(
             "SELECT key, parent, stage, is_notice, born_at, due_at, run, host, serial, started,
                 crashes, crashes_in_a_row, suspect, wary, revision, digest, checkpoint_digest,
-                owner, priority, limit_key, in_line, why
+                owner, priority, limit_key, in_line, why, trail
              FROM queue ",
             $rest
         )
@@ -27,7 +27,7 @@ macro_rules! job_rows {
         concat!(
             "SELECT seq, id, state, finished_at, items, unfinished_items, failed_items > 0,
                 has_artifacts, pipeline, owner, coalesce(priority, 0), line, is_nobodys IS 1,
-                debounce, schedule, tick
+                debounce, schedule, tick, flow, coalesce(fence, 0)
              FROM jobs LEFT JOIN terms USING (seq) ",
             $rest
         )
@@ -53,9 +53,13 @@ pub fn load(db: &Connection, batch: &Batch, needs: Needs<'_>, loaded: &mut Loade
     let mut guards = needs.guards;
     for id in needs.whole_jobs {
         let Some(job) = db.all(job_rows!("WHERE id = ?"), [id], job_row)?.pop() else { continue };
-        loaded.queue.extend(unfinished(db, job.seq)?);
+        let with_items = needs.reach.takes_items_of(&job);
+        if with_items {
+            loaded.queue.extend(unfinished(db, job.seq)?);
+        }
         if needs.pasts.contains(&id) {
-            let past = past(db, job.seq, loaded.wall)?;
+            let past = if with_items { past(db, job.seq, loaded.wall)? } else { Past::default() };
+            let past = Past { guard: unique_value(db, job.seq)?, ..past };
             guards.extend(past.guard.as_ref().map(|(guard, _)| guard.clone()));
             loaded.pasts.insert(id, past);
         }
@@ -81,6 +85,38 @@ pub fn load(db: &Connection, batch: &Batch, needs: Needs<'_>, loaded: &mut Loade
 
 pub fn unfinished(db: &Connection, seq: i64) -> Result<Vec<QueueRow>> {
     db.all(queue_rows!("WHERE key BETWEEN ? AND ?"), item_range(seq), queue_row)
+}
+
+pub fn stretch(db: &Connection, (first, last): (i64, i64), most: u32) -> Result<Vec<QueueRow>> {
+    db.all(
+        queue_rows!("WHERE key BETWEEN ? AND ? ORDER BY key LIMIT ?"),
+        (first, last, most),
+        queue_row,
+    )
+}
+
+pub fn lingering(db: &Connection, query: &Query, now: i64) -> Result<Vec<QueueRow>> {
+    let (mut rows, why) = (Vec::new(), Why::Batch as u8);
+    for (Lane { stage, owner, class, key }, until) in &query.lingering {
+        let sql = queue_rows!(
+            "INDEXED BY queue_free WHERE host IS NULL AND in_line = 0
+                AND stage = ? AND owner = ? AND limit_key = ? AND iif(suspect, 0, priority) = ?
+                AND due_at > ? AND due_at <= ? AND why = ? ORDER BY due_at, key LIMIT ?"
+        );
+        rows.extend(db.all(
+            sql,
+            (stage, owner, key, class, now, until, why, LINGERING_AT_ONCE),
+            queue_row,
+        )?);
+    }
+    for (stage, until) in &query.lingering_in {
+        let sql = queue_rows!(
+            "INDEXED BY queue_by_age WHERE in_line = 0 AND stage = ? AND born_at > ? AND born_at <= ?
+                AND host IS NULL AND why = ? ORDER BY born_at, key LIMIT ?"
+        );
+        rows.extend(db.all(sql, (stage, now, until, why, LINGERING_AT_ONCE), queue_row)?);
+    }
+    Ok(rows)
 }
 
 pub fn first(db: &Connection, seq: i64) -> Result<First> {
@@ -156,6 +192,7 @@ fn queue_row(row: &Row<'_>) -> Result<QueueRow> {
         limit_key: shared_text(row, 19)?.unwrap_or_default(),
         in_line: row.get(20)?,
         why: Why::from_number(row.get::<_, i64>(21)?),
+        trail: text(row, 22)?.as_deref().map(Trail::parse),
     })
 }
 
@@ -176,6 +213,8 @@ fn job_row(row: &Row<'_>) -> Result<JobRow> {
         is_nobodys: row.get(12)?,
         debounce: shared_text(row, 13)?,
         tick: tick(row, 14)?,
+        flow: flow(row, 16)?,
+        fence: count(row, 17)?,
     })
 }
 
@@ -204,15 +243,15 @@ fn rival(db: &Connection, guard: &Guard) -> Result<Option<Rival>> {
     let Some((seq, id, state, merged)) = db.first(sql, (&guard.pipeline, &guard.value))? else {
         return Ok(None);
     };
-    let running = "SELECT key FROM queue WHERE key BETWEEN ? AND ? AND started";
+    let running = "SELECT key FROM queue INDEXED BY queue_held
+        WHERE host IS NOT NULL AND started = 1 AND key BETWEEN ? AND ?";
     let running = db.first::<(i64,)>(running, item_range(seq))?.is_some();
     let state = if running { State::Running } else { state_of(state) };
     Ok(Some(Rival { id, state, request: Option::map_or_else(merged, || request(db, seq), Ok)? }))
 }
 
-fn past(db: &Connection, seq: i64, wall: i64) -> Result<Past> {
-    let (first, last) = item_range(seq);
-    let ended = db.all(
+pub fn ended(db: &Connection, (first, last): (i64, i64)) -> Result<Vec<ItemRow>> {
+    db.all(
         "SELECT key, parent, stage, state, is_notice, run, crashes, digest, limit_key
          FROM items LEFT JOIN failed_keys ON item = key WHERE key BETWEEN ? AND ?",
         (first, last),
@@ -229,22 +268,34 @@ fn past(db: &Connection, seq: i64, wall: i64) -> Result<Past> {
                 limit_key: shared_text(row, 8)?.unwrap_or_default(),
             })
         },
-    )?;
+    )
+}
+
+fn past(db: &Connection, seq: i64, wall: i64) -> Result<Past> {
+    let (first, last) = item_range(seq);
     let expired = db.all(
         "SELECT item FROM artifacts WHERE item BETWEEN ? AND ? AND (output IS NULL OR expires_at <= ?)",
         (first, last, wall),
         |row| Ok(item_number(row.get(0)?)),
     )?;
+    Ok(Past {
+        ended: ended(db, (first, last))?,
+        expired: expired.into_iter().collect(),
+        guard: None,
+    })
+}
+
+fn unique_value(db: &Connection, seq: i64) -> Result<Option<(Guard, Arc<str>)>> {
     let sql = "SELECT pipeline, unique_value FROM jobs WHERE seq = ? AND unique_value IS NOT NULL";
     let guard = db.first(sql, [seq])?.map(|(pipeline, value)| {
         anyhow::Ok((Guard { kind: GuardKind::UniqueValue, pipeline, value }, request(db, seq)?))
     });
-    Ok(Past { ended, expired: expired.into_iter().collect(), guard: guard.transpose()? })
+    guard.transpose()
 }
 
 pub fn payloads(db: &Connection, keys: &[i64]) -> Result<BTreeMap<i64, Payload>> {
     let (mut payloads, mut requests) = (BTreeMap::new(), BTreeMap::<i64, Arc<str>>::new());
-    let sql = "SELECT id, input, history, checkpoint_digest IS NOT NULL, parent, schedule, tick
+    let sql = "SELECT id, input, history, checkpoint_digest IS NOT NULL, parent, schedule, tick, coalesce(fence, 0)
         FROM queue CROSS JOIN jobs ON jobs.seq = key >> 24 LEFT JOIN terms USING (seq) WHERE key = ?";
     for &key in keys {
         let mut content = |row: &Row<'_>| {
@@ -273,6 +324,7 @@ pub fn payloads(db: &Connection, keys: &[i64]) -> Result<BTreeMap<i64, Payload>>
             content => Ok(Payload {
                 job: row.get(0)?,
                 tick: tick(row, 5)?,
+                fence: count(row, 7)?,
                 content: content.map_err(|error| format!("its row is unreadable: {error:#}")),
             }),
         };

@@ -7,6 +7,7 @@ mod expiry;
 mod export;
 mod list;
 mod load;
+mod marks;
 mod purge;
 mod readers;
 mod reserve;
@@ -192,7 +193,7 @@ impl Store for Sqlite {
 
     async fn job(&self, id: JobId, span: Span, most: usize) -> Result<Option<Job>> {
         let clock = self.clock;
-        self.readers.read(move |db| views::job(db, id, span, most, clock.now())).await
+        self.readers.read(move |db| views::job(db, id, &span, most, clock.now())).await
     }
 
     async fn revision(&self, id: JobId) -> Result<Option<Revision>> {
@@ -212,6 +213,14 @@ impl Store for Sqlite {
         self.readers.read(read).await
     }
 
+    async fn consult_job(&self, query: JobQuery) -> Result<JobFound> {
+        self.readers.read(move |db| marks::read(db, &query)).await
+    }
+
+    async fn ancestors(&self, item: ItemId) -> Result<Option<Vec<u32>>> {
+        self.readers.read(move |db| artifacts::ancestors(db, item)).await
+    }
+
     async fn queued(&self, first: i64, limit: u32) -> Result<Vec<(i64, Queued)>> {
         let clock = self.clock;
         self.readers.read(move |db| views::queued(db, first, limit, clock.now())).await
@@ -229,6 +238,10 @@ impl Store for Sqlite {
 
     async fn inherited(&self, item: ItemId) -> Result<Vec<Artifact>> {
         self.readers.read(move |db| artifacts::inherited(db, item)).await
+    }
+
+    async fn artifacts(&self, job: JobId, which: Files, limit: u32) -> Result<Vec<Artifact>> {
+        self.readers.read(move |db| artifacts::some(db, job, &which, limit)).await
     }
 
     async fn parts_in_use(&self, item: ItemId) -> Result<PartsInUse> {

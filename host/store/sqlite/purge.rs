@@ -25,7 +25,11 @@ macro_rules! table {
     };
 }
 
-const TABLES: [(&str, &str); 7] = [
+const TABLES: [(&str, &str); 8] = [
+    (
+        "SELECT rowid, octet_length(body) FROM marks WHERE seq BETWEEN ? >> 24 AND ? >> 24 LIMIT 256",
+        "DELETE FROM marks WHERE rowid = ?",
+    ),
     (
         "SELECT rowid, octet_length(request) FROM merged_keys WHERE seq BETWEEN ? >> 24 AND ? >> 24 LIMIT 256",
         "DELETE FROM merged_keys WHERE rowid = ?",

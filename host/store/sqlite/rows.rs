@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 use serde::de::DeserializeOwned;
 
-use crate::engine::{JobId, State, Tick, stored_count};
+use crate::engine::{Flow, JobId, State, Tick, stored_count};
 
 pub fn state_code(state: State) -> u8 {
     match state {
@@ -59,6 +59,10 @@ pub fn parent(row: &Row<'_>, column: usize) -> Result<Option<u32>> {
 pub fn shared_text(row: &Row<'_>, column: usize) -> Result<Option<Arc<str>>> {
     // The empty text, which is most owners and keys, needs no memory of its own.
     Ok(text(row, column)?.map(|text| if text.is_empty() { Arc::default() } else { text.into() }))
+}
+
+pub fn flow(row: &Row<'_>, column: usize) -> Result<Option<Box<Flow>>> {
+    Ok(text(row, column)?.as_deref().map(Flow::parse))
 }
 
 /// From the column `schedule`, and `tick` after it.

@@ -19,6 +19,8 @@ const FILES: &Texts =
 const OTHERS: &Texts = &[
     ("input", "queue", "key", "input"),
     ("history", "queue", "key", "history"),
+    ("trail", "queue", "key", "trail"),
+    ("flow", "terms", "terms.seq << 24", "flow"),
     ("input", "items", "key", "input"),
     ("history", "items", "key", "history"),
     ("emitted values", "items", "key", "emitted"),
@@ -48,7 +50,7 @@ fn count_jobs(db: &Connection) -> Result<u64> {
 fn read_texts(db: &Connection, survey: &mut Survey, texts: &Texts) -> Result<()> {
     for (what, table, key, column) in texts {
         let sql = format!(
-            "SELECT id, {key}, {column} FROM {table} CROSS JOIN jobs ON seq = {key} >> 24 WHERE +{column} IS NOT NULL"
+            "SELECT id, {key}, {column} FROM {table} CROSS JOIN jobs ON jobs.seq = {key} >> 24 WHERE +{column} IS NOT NULL"
         );
         let read = |row: &rusqlite::Row<'_>| {
             let item = ItemId { job: row.get(0)?, number: item_number(row.get(1)?) };

@@ -4,25 +4,45 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, Row};
 
 use super::list::RUNNING_JOBS;
-use super::rows::{Sql, count, parent, shared_text, state_of, text, tick, timestamp};
-use super::{artifacts, load};
-use crate::engine::waiting::Queued;
-use crate::engine::{JobId, Priority, Why, duration, item_key, item_number, item_range};
-use crate::store::{
-    ItemReader, Job, JobCounts, Revision, Span, StageStats, Standing, Stats, StoredItem, readable,
+use super::rows::{
+    Sql, count, flow, parent, shared_text, state_code, state_of, text, tick, timestamp,
 };
+use super::{artifacts, load, marks};
+use crate::engine::waiting::Queued;
+use crate::engine::{JobId, Priority, Why, duration, item_key, item_number, item_range, stash};
+use crate::store::{
+    CUT_AT, ItemReader, Job, JobCounts, Revision, Span, StageStats, Standing, Stats,
+};
+use crate::store::{StoredItem, readable};
 
-pub fn job(db: &Connection, id: JobId, span: Span, most: usize, now: i64) -> Result<Option<Job>> {
+pub fn job(db: &Connection, id: JobId, span: &Span, most: usize, now: i64) -> Result<Option<Job>> {
     let read = |row: &Row<'_>| {
-        let (seq, mut reader) = (row.get(0)?, ItemReader::new(id, span, most));
-        let (request, has_files) = (load::request(db, seq)?, row.get(6)? && span == Span::Whole);
-        let sql = "SELECT count(*), coalesce(sum(octet_length(output)), 0) FROM artifacts
-            WHERE item BETWEEN ? AND ? AND +output IS NOT NULL";
-        let sizes = if has_files { db.first(sql, item_range(seq))? } else { None };
+        let (seq, mut reader) = (row.get(0)?, ItemReader::new(id, span.clone(), most));
+        let ((first, last), (_, files), is_cut) =
+            (item_range(seq), span.rows(), *span == Span::Cut);
+        let request = if files > 0 { load::request(db, seq)? } else { Default::default() };
+        let has_files = row.get(6)? && files > 0;
+        let sql = "SELECT count(*), coalesce(sum(size), 0) FROM (
+            SELECT octet_length(output) AS size FROM artifacts
+            WHERE item BETWEEN ? AND ? AND +output IS NOT NULL AND published >= ? LIMIT ?)";
+        let sizes = if has_files { db.first(sql, (first, last, is_cut, files))? } else { None };
         let fits = reader.weigh_head(request.len(), sizes.unwrap_or_default());
-        let files = (fits && has_files).then(|| artifacts::between(db, id, item_range(seq)));
-        items(db, seq, span, now, &mut reader)?;
-        reader.into_job(Job {
+        let files = (fits && has_files)
+            .then(|| artifacts::between(db, id, ((first, 0), last), (files, is_cut)));
+        let (flow, running) = (
+            flow(row, 13)?,
+            "SELECT stage, 2, count(*) FROM queue INDEXED BY queue_held
+            WHERE host IS NOT NULL AND started = 1 AND key BETWEEN ? AND ? GROUP BY stage",
+        );
+        let counted = match flow {
+            Some(_) => db.all(running, (first, last), marks::counted)?,
+            None if *span == Span::Summary => marks::tally(db, seq)?,
+            None => Vec::new(),
+        };
+        if *span != Span::Summary {
+            items(db, seq, span, now, &mut reader)?;
+        }
+        let job = Job {
             id,
             pipeline: row.get(1)?,
             state: state_of(row.get(2)?),
@@ -36,37 +56,53 @@ pub fn job(db: &Connection, id: JobId, span: Span, most: usize, now: i64) -> Res
             created_at: timestamp(row, 4)?.unwrap_or_default(),
             finished_at: timestamp(row, 5)?,
             items: Vec::new(),
-            more_items: false,
+            flow,
+            is_cut: false,
+            item_counts: Default::default(),
             artifacts: readable(id, files.transpose()?.unwrap_or_default()),
-        })
+        };
+        reader.into_job(job, counted)
     };
     let sql = "SELECT seq, pipeline, state, owner, created_at, finished_at, has_artifacts,
-            coalesce(priority, 0), line, debounce, run_at, schedule, tick
+            coalesce(priority, 0), line, debounce, run_at, schedule, tick, flow
         FROM jobs LEFT JOIN terms USING (seq) WHERE id = ?";
     Ok(db.all(sql, [id], read)?.pop())
 }
 
-fn items(db: &Connection, seq: i64, span: Span, now: i64, reader: &mut ItemReader) -> Result<()> {
+fn items(db: &Connection, seq: i64, span: &Span, now: i64, reader: &mut ItemReader) -> Result<()> {
     let mut statement = db.prepare_cached(
         "SELECT key, parent, stage, state, is_notice, crashes, digest, NULL, history,
             coalesce(octet_length(emitted),
                 (SELECT sum(octet_length(value) + 1) + 1 FROM stash WHERE item = key AND state = 3)),
-            0, '', 0, 0
-         FROM items WHERE key BETWEEN ?1 AND ?2
+            0, '', 0, 0, iif(octet_length(input) <= ?4, input, NULL)
+         FROM items WHERE key BETWEEN ?1 AND ?2 AND coalesce(?6 > 2, 1) AND coalesce(stage = ?5, 1) AND coalesce(state = ?6, 1)
          UNION ALL
          SELECT key, parent, stage, started * 2, is_notice, crashes, digest, due_at - ?3, history,
-            NULL, suspect, limit_key, in_line, why
-         FROM queue WHERE key BETWEEN ?1 AND ?2
+            NULL, suspect, limit_key, in_line, why, iif(octet_length(input) <= ?4, input, NULL)
+         FROM queue WHERE key BETWEEN ?1 AND ?2 AND coalesce(?6 <= 2, 1) AND coalesce(stage = ?5, 1) AND coalesce(started * 2 = ?6, 1)
          ORDER BY key",
     )?;
-    let mut rows = statement.query((item_key(seq, span.bounds().0), item_range(seq).1, now))?;
+    let ((first, stage, state), largest) = (span.filter(), span.largest_input());
+    let mut rows = statement.query((
+        item_key(seq, first),
+        item_range(seq).1,
+        now,
+        largest,
+        stage,
+        state.map(state_code),
+    ))?;
     while !reader.is_full()
         && let Some(row) = rows.next()?
     {
         let (key, history) = (row.get(0)?, text(row, 8)?.unwrap_or_default());
+        let (parent, mut input) = (parent(row, 1)?, text(row, 14)?);
+        if let Some((parent, number)) = parent.zip(input.as_deref().and_then(stash::named_by)) {
+            input = marks::stashed(db, (item_key(seq, parent), number), largest)?.map(Into::into);
+        }
         let item = StoredItem {
             number: item_number(key),
-            parent: parent(row, 1)?,
+            parent,
+            input: input.as_deref().filter(|input| !input.is_empty()),
             stage: row.get(2)?,
             state: state_of(row.get(3)?),
             is_notice: row.get(4)?,
@@ -104,18 +140,22 @@ fn emitted(db: &Connection, key: i64, size: usize) -> Result<String> {
 }
 
 pub fn revision(db: &Connection, id: JobId) -> Result<Option<Revision>> {
-    let sql = "SELECT finished_at IS NOT NULL, items, unfinished_items,
-            (SELECT coalesce(sum(revision), 0) FROM queue
-             WHERE key BETWEEN seq << 24 AND ((seq + 1) << 24) - 1), owner
-        FROM jobs WHERE id = ?";
-    let row = db.first(sql, [id])?;
-    Ok(row.map(|(has_ended, items, unfinished, sum, owner)| Revision {
-        owner,
-        has_ended,
-        items,
-        unfinished,
-        sum,
-    }))
+    let sql = "SELECT finished_at IS NOT NULL, items, unfinished_items, CASE WHEN unfinished_items <= ?2
+            THEN (SELECT coalesce(sum(revision), 0) FROM queue WHERE key BETWEEN seq << 24 AND ((seq + 1) << 24) - 1)
+            ELSE (SELECT coalesce(sum(revision), 0) FROM queue INDEXED BY queue_held WHERE host IS NOT NULL AND key >> 24 = seq)
+            END, owner, flow
+        FROM jobs LEFT JOIN terms USING (seq) WHERE id = ?1";
+    let read = |row: &Row<'_>| {
+        Ok(Revision {
+            has_ended: row.get(0)?,
+            items: row.get(1)?,
+            unfinished: row.get(2)?,
+            sum: row.get(3)?,
+            owner: row.get(4)?,
+            is_mid_control: flow(row, 5)?.is_some_and(|flow| flow.is_mid_control()),
+        })
+    };
+    Ok(db.all(sql, (id, CUT_AT), read)?.pop())
 }
 
 pub fn queued(db: &Connection, first: i64, limit: u32, now: i64) -> Result<Vec<(i64, Queued)>> {

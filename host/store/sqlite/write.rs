@@ -7,7 +7,7 @@ use rusqlite::{Connection, params};
 
 use super::list::{BLOCK_BITS, SUCCEEDED};
 use super::rows::{Sql, state_code, text};
-use super::{board, checkpoints};
+use super::{board, checkpoints, marks};
 use crate::engine::*;
 
 pub fn write(db: &Connection, changes: &Changes<'_>, (now, wall): (i64, i64)) -> Result<()> {
@@ -27,6 +27,7 @@ pub fn write(db: &Connection, changes: &Changes<'_>, (now, wall): (i64, i64)) ->
     merges(db, changes)?;
     ends(db, changes)?;
     artifacts(db, changes)?;
+    marks::write(db, changes)?;
     blocks(db, changes)?;
     erase(db, changes)?;
     board::write(db, changes)?;
@@ -51,6 +52,13 @@ fn jobs(db: &Connection, changes: &Changes<'_>, wall: i64) -> Result<()> {
             let state = state_code(job.state);
             restate.execute((items, unfinished, has_failed, has_files, state, finished_at, seq))?;
         }
+        if let Some(flow) = &job.flow {
+            db.run(
+                "INSERT INTO terms (seq, priority, is_nobodys, flow, fence) VALUES (?1, ?2, 0, ?3, ?4)
+                 ON CONFLICT DO UPDATE SET flow = ?3, fence = ?4",
+                (seq, job.priority.number(), flow.stored(), job.fence),
+            )?;
+        }
     }
     let mut insert = db.prepare_cached(
         "INSERT INTO jobs (seq, id, pipeline, owner, idempotency_key, unique_value, created_at)
@@ -61,11 +69,17 @@ fn jobs(db: &Connection, changes: &Changes<'_>, wall: i64) -> Result<()> {
         let NewJob { pipeline, owner, unique_value, .. } = job;
         insert.execute((seq, id, pipeline, owner, job.own_key(), unique_value, wall))?;
         let is_timed = debounce.is_some() || run_at.is_some() || tick.is_some();
-        if *priority != Priority::default() || line.is_some() || *is_nobodys || is_timed {
+        let flow = row.flow.as_deref().map(Flow::stored);
+        if *priority != Priority::default()
+            || line.is_some()
+            || *is_nobodys
+            || is_timed
+            || flow.is_some()
+        {
             let (schedule, tick) = tick.as_ref().map(|it| (&it.schedule, it.at)).unzip();
             db.run(
-                "INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (seq, priority.number(), line, is_nobodys, debounce, run_at, schedule, tick),
+                "INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+                (seq, priority.number(), line, is_nobodys, debounce, run_at, schedule, tick, flow),
             )?;
         }
     }
@@ -123,11 +137,20 @@ fn queue(db: &Connection, changes: &Changes<'_>) -> Result<()> {
         ))?;
     }
     for row in &changes.moved_items {
-        let sql = "UPDATE queue SET owner = ?, in_line = ?, born_at = ? WHERE key = ?";
-        db.run(sql, (&row.owner, row.in_line, row.born_at, row.key))?;
+        let sql = "UPDATE queue SET owner = ?, in_line = ?, born_at = ?, trail = ? WHERE key = ?";
+        db.run(
+            sql,
+            (
+                &row.owner,
+                row.in_line,
+                row.born_at,
+                row.trail.as_deref().map(Trail::stored),
+                row.key,
+            ),
+        )?;
     }
     let mut insert = db.prepare_cached(
-        "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
     let mut insert = |row: &QueueRow, history: Option<&str>, input: &dyn rusqlite::ToSql| {
         insert.execute(params![
@@ -149,6 +172,7 @@ fn queue(db: &Connection, changes: &Changes<'_>) -> Result<()> {
             row.limit_key,
             row.in_line,
             row.why as u8,
+            row.trail.as_deref().map(Trail::stored),
             history,
             input,
         ])

@@ -13,7 +13,7 @@ from email.utils import parsedate_tz
 from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
-from componentize_py_types import Err, Ok
+from componentize_py_types import Err, Ok, Result
 from wit_world.exports.stage import Outcome
 from wit_world.imports import outgoing_handler, types
 from wit_world.imports.host import Failure, Failure_Permanent, Failure_Transient, Item, Retry
@@ -29,6 +29,7 @@ _LEAST_THROTTLE_MS = 1000
 _DAY_MS = 86_400_000
 
 _Stage = TypeVar("_Stage")
+_RunBatch = Callable[[_Stage, list[Item]], list[Result[Outcome, Failure]]]
 
 
 class _Throttle(Retry):
@@ -47,14 +48,37 @@ def suspend_on_429(run: Callable[[_Stage, Item], Outcome]) -> Callable[[_Stage, 
         try:
             return run(stage, item)
         except Err as error:
-            match error.value:
-                case Failure_Transient(value=_Throttle(after_ms=int(wait))):
-                    item.hold_limits(wait)
-                    item.resume_after(wait)
-                    return Outcome.SUSPENDED
+            if _wait_out(error.value, [item]):
+                return Outcome.SUSPENDED
             raise
 
     return wrapper
+
+
+def share_failure(run_batch: _RunBatch[_Stage]) -> _RunBatch[_Stage]:
+    """Make a failure that `run_batch` raises every item's. They all wait out a 429, as above."""
+
+    @functools.wraps(run_batch)
+    def wrapper(stage: _Stage, items: list[Item]) -> list[Result[Outcome, Failure]]:
+        try:
+            return run_batch(stage, items)
+        except Err as error:
+            if _wait_out(error.value, items):
+                return [Ok(Outcome.SUSPENDED) for _ in items]
+            return [Err(error.value) for _ in items]
+
+    return wrapper
+
+
+def _wait_out(failure: object, items: list[Item]) -> bool:
+    match failure:
+        case Failure_Transient(value=_Throttle(after_ms=int(wait))):
+            # A batch has one limit key, and each hold waits for the store.
+            items[0].hold_limits(wait)
+            for item in items:
+                item.resume_after(wait)
+            return True
+    return False
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,10 @@ ALTER TABLE queue
     ADD limit_key text COLLATE "C" NOT NULL DEFAULT '',
     -- Whether its job has a place in the line of an `order_by` or `debounce` value.
     ADD in_line boolean NOT NULL DEFAULT false,
-    -- What `due_at` ends: 0 a delay, 1 a backoff, 2 a debounce, 3 that of a job which follows another.
-    ADD why smallint NOT NULL DEFAULT 0;
+    -- What `due_at` ends, as the number of a `Why`.
+    ADD why smallint NOT NULL DEFAULT 0,
+    -- JSON: its place among joins and batches.
+    ADD trail text;
 ALTER TABLE jobs
     ADD priority smallint NOT NULL DEFAULT 2,
     -- Its pipeline and the digest of its `order_by` value.
@@ -32,7 +34,10 @@ ALTER TABLE jobs
     ADD debounce text COLLATE "C",
     ADD run_at bigint,
     ADD schedule text COLLATE "C",
-    ADD tick bigint;
+    ADD tick bigint,
+    -- JSON: its counts, joins and chores. Once it is cancelled, no item below `fence` may run.
+    ADD flow text,
+    ADD fence integer NOT NULL DEFAULT 0;
 ALTER TABLE items ADD limit_key text NOT NULL DEFAULT '';
 
 -- Their claims end with no crash counted. From here on `serial` is that of the commit that took it.
@@ -112,6 +117,14 @@ CREATE TABLE stash (
     value text NOT NULL,
     PRIMARY KEY (item, number)
 );
+
+-- What the engine keeps for single jobs: scopes, arrivals, signals, waiters and spooled children.
+CREATE TABLE marks (
+    seq bigint NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    body text NOT NULL,
+    PRIMARY KEY (seq, name)
+) WITH (vacuum_truncate = false);
 
 -- Jobs that are gone from `jobs` and `queue`, and whose other rows are still to be removed.
 CREATE TABLE erased (

@@ -1,6 +1,6 @@
 -- A sentence for each counter that a recount contradicts, and for each row that lacks another.
 WITH own AS MATERIALIZED (
-    SELECT id, state, items, unfinished,
+    SELECT id, state, items, unfinished, flow,
         (SELECT count(*) FROM queue WHERE belongs(queue.id, seq)) AS queued,
         (SELECT count(*) FROM items WHERE belongs(items.id, seq)) AS ended
     FROM jobs
@@ -22,7 +22,7 @@ FROM own WHERE items <> queued + ended OR unfinished <> queued
 UNION ALL
 SELECT format('job %s: %s', id, CASE WHEN queued = 0 THEN 'it has not ended, but has no unfinished item'
     ELSE 'it has ended, but has unfinished items' END)
-FROM own WHERE (state = 'queued') <> (queued > 0)
+FROM own WHERE (state = 'queued') <> (queued > 0) AND NOT (state = 'queued' AND coalesce(flow, '') LIKE '%"chores":[{%')
 UNION ALL
 SELECT format('job %s: the input of its item %s is missing from the stash', jobs.id, number_of(child.id))
 FROM (SELECT id, parent, input FROM queue UNION ALL SELECT id, parent, input FROM items) AS child
@@ -34,6 +34,7 @@ SELECT format('%s rows of %s belong to no job', count(*), name) FROM (
     UNION ALL SELECT 'items', id FROM items
     UNION ALL SELECT 'artifacts', item FROM artifacts
     UNION ALL SELECT 'stash', item FROM stash
+    UNION ALL SELECT 'marks', item_id(seq, 0) FROM marks
     UNION ALL SELECT 'merged_keys', item_id(seq, 0) FROM merged_keys
 ) AS rows
 WHERE NOT EXISTS (SELECT FROM jobs WHERE seq = job_of(rows.id))

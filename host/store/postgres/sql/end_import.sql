@@ -12,5 +12,5 @@ FROM jobs;
 
 SELECT setval(pg_get_serial_sequence('jobs', 'seq'),
     greatest((SELECT max(seq) FROM jobs), (SELECT max(rank) FROM cards WHERE pile = 'erasing//')));
-ANALYZE jobs, queue, items, artifacts, stash, merged_keys, cards;
+ANALYZE jobs, queue, items, artifacts, stash, marks, merged_keys, cards;
 UPDATE identity SET importing = false;

@@ -18,11 +18,16 @@ WITH gone AS MATERIALIZED (
     DELETE FROM merged_keys WHERE ctid = ANY (ARRAY(
         SELECT place FROM gone, LATERAL (SELECT ctid AS place FROM merged_keys WHERE seq = gone.seq OFFSET 0) AS found
         LIMIT 1000))
+), old_marks AS (
+    DELETE FROM marks WHERE ctid = ANY (ARRAY(
+        SELECT place FROM gone, LATERAL (SELECT ctid AS place FROM marks WHERE seq = gone.seq OFFSET 0) AS found
+        LIMIT 1000))
 ), forgotten AS (
     DELETE FROM erased WHERE seq = ANY (ARRAY(SELECT seq FROM gone))
         AND NOT EXISTS (SELECT FROM items WHERE belongs(id, seq) OFFSET 0)
         AND NOT EXISTS (SELECT FROM artifacts WHERE belongs(item, seq) OFFSET 0)
         AND NOT EXISTS (SELECT FROM stash WHERE belongs(item, seq) OFFSET 0)
         AND NOT EXISTS (SELECT FROM merged_keys WHERE seq = erased.seq OFFSET 0)
+        AND NOT EXISTS (SELECT FROM marks WHERE seq = erased.seq OFFSET 0)
 )
 SELECT EXISTS (SELECT FROM erased), NOT EXISTS (SELECT FROM gone)

@@ -1,11 +1,11 @@
--- Moves ended items back to the queue, with the histories $16.
+-- Moves ended items back to the queue, with the histories $17.
 WITH removed AS (
     DELETE FROM items WHERE id = ANY ($1) RETURNING id, parent, is_notice, stage, input
 )
 INSERT INTO queue (id, due_at, run, host, serial, started, crashes, revision, digest,
-    born_at, owner, priority, limit_key, in_line, why, history, parent, is_notice, stage, input)
+    born_at, owner, priority, limit_key, in_line, why, trail, history, parent, is_notice, stage, input)
 SELECT told.*, parent, is_notice, stage, input
 FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::uuid[], $5::bigint[], $6::boolean[], $7::integer[],
     $8::bigint[], $9::text[], $10::bigint[], $11::text[], $12::smallint[], $13::text[], $14::boolean[],
-    $15::smallint[], $16::text[]) AS told (id)
+    $15::smallint[], $16::text[], $17::text[]) AS told (id)
 JOIN removed ON removed.id = told.id

@@ -1,6 +1,6 @@
 -- The job that holds each guard. $3 tells idempotency keys from unique values.
 SELECT place, rival.id, rival.request,
-    CASE WHEN EXISTS (SELECT FROM queue WHERE belongs(queue.id, rival.seq) AND started)
+    CASE WHEN EXISTS (SELECT FROM queue WHERE host IS NOT NULL AND started AND job_of(queue.id) = rival.seq)
         THEN 'running' ELSE rival.state END AS state
 FROM unnest($1::text[], $2::text[], $3::boolean[]) WITH ORDINALITY AS asked (pipeline, value, is_key, place),
 LATERAL (

@@ -1,9 +1,12 @@
 -- Every stored text that the host parses, with its item.
 SELECT id, 0, 'request', request FROM jobs
 UNION ALL
+SELECT id, 0, 'flow', flow FROM jobs WHERE flow IS NOT NULL
+UNION ALL
 SELECT jobs.id, number_of(item), what, text FROM (
     SELECT id AS item, what, text FROM queue,
-        LATERAL (VALUES ('input', input), ('history', history), ('checkpoint', checkpoint_info)) AS texts (what, text)
+        LATERAL (VALUES ('input', input), ('history', history), ('checkpoint', checkpoint_info), ('trail', trail))
+            AS texts (what, text)
     UNION ALL
     SELECT id, what, text FROM items,
         LATERAL (VALUES ('input', input), ('history', history), ('emitted values', emitted)) AS texts (what, text)

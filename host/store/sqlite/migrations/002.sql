@@ -26,8 +26,10 @@ CREATE TABLE queue (
     limit_key         TEXT NOT NULL DEFAULT '',
     -- Whether its job has a place in the line of an `order_by` or `debounce` value.
     in_line           INTEGER NOT NULL DEFAULT 0,
-    -- What `due_at` ends: 0 a delay, 1 a backoff, 2 a debounce, 3 that of a job which follows another.
+    -- What `due_at` ends, as the number of a `Why`.
     why               INTEGER NOT NULL DEFAULT 0,
+    -- JSON: its place among joins and batches.
+    trail             TEXT,
     history           TEXT,
     input             TEXT NOT NULL
 ) STRICT;
@@ -38,7 +40,7 @@ SELECT key, parent, stage, is_notice, born_at, due_at, run,
     iif(state = 2, zeroblob(16), NULL), iif(state = 2, 0, NULL), state = 2,
     crashes, crashes_in_a_row, crashes_in_a_row >= 3, 0, 0, digest,
     (SELECT digest FROM checkpoints WHERE item = key),
-    NULL, 2, '', 0, coalesce(instr(history, '"failures":') > 0, 0), history, input
+    NULL, 2, '', 0, coalesce(instr(history, '"failures":') > 0, 0), NULL, history, input
 FROM items WHERE key IN (SELECT key FROM items INDEXED BY items_by_due WHERE state < 3);
 DROP INDEX items_by_due;
 DROP INDEX items_by_age;
@@ -50,7 +52,7 @@ CREATE INDEX queue_held ON queue (started) WHERE host IS NOT NULL;
 CREATE INDEX queue_by_age ON queue (stage, born_at) WHERE in_line = 0;
 
 -- These two stand in for new columns of `jobs` and `items`, and hold only rows that differ from the
--- default: a job's priority, lines, `run_at` and tick, and a failed item's limit key.
+-- default: a job's priority, lines, `run_at`, tick and flow, and a failed item's limit key.
 CREATE TABLE terms (
     seq        INTEGER PRIMARY KEY,
     priority   INTEGER NOT NULL,
@@ -60,7 +62,10 @@ CREATE TABLE terms (
     debounce   TEXT,
     run_at     INTEGER,
     schedule   TEXT,
-    tick       INTEGER
+    tick       INTEGER,
+    -- JSON: its counts, joins and chores. Once it is cancelled, no item below `fence` may run.
+    flow       TEXT,
+    fence      INTEGER NOT NULL
 ) STRICT;
 CREATE TABLE failed_keys (
     item      INTEGER PRIMARY KEY,
@@ -117,6 +122,14 @@ CREATE TABLE stash (
     number INTEGER NOT NULL,
     value  TEXT NOT NULL,
     PRIMARY KEY (item, number)
+) STRICT;
+
+-- What the engine keeps for single jobs: scopes, arrivals, signals, waiters and spooled children.
+CREATE TABLE marks (
+    seq  INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (seq, name)
 ) STRICT;
 
 -- Jobs that are gone from `jobs` and `queue`, and whose other rows are still to be removed.

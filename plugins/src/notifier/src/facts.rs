@@ -1,14 +1,18 @@
 //! All that a message can be written from.
 
+use crate::{Lifetime, SignalLinks};
 use drainline_sdk::{Item, Notice, Result};
 use serde::Serialize;
 use serde_json::Value;
 
-pub struct Facts {
+pub struct Facts<'a> {
     pub notice: Notice,
+    /// What the `wait` stage that wrote the notice was given, or else null.
+    pub input: Value,
     pub job_id: String,
     pub request: Value,
     pub artifacts: Vec<Download>,
+    pub signals: SignalLinks<'a>,
 }
 
 /// A published artifact.
@@ -23,14 +27,16 @@ pub struct Download {
     pub expires_at: String,
 }
 
-impl Facts {
+impl<'a> Facts<'a> {
     /// A link lets its bearer download, so without `links` no template is given one.
-    pub fn gather(item: &Item, links: bool) -> Result<Self> {
+    pub fn gather(item: &'a Item, links: bool, lifetime: Lifetime) -> Result<Self> {
         Ok(Self {
             notice: item.input()?,
+            input: item.input::<Value>()?.get("input").cloned().unwrap_or_default(),
             job_id: item.job_id(),
             request: item.request()?,
             artifacts: Download::list(item, links),
+            signals: SignalLinks::of(item, lifetime),
         })
     }
 }

@@ -4,12 +4,14 @@ mod facts;
 mod medium;
 #[cfg(feature = "post")]
 mod post;
+mod signals;
 mod templates;
 
 pub use facts::{Download, Facts};
 pub use medium::{Medium, shorten};
 #[cfg(feature = "post")]
 pub use post::verdict;
+pub use signals::{Lifetime, SignalLinks, delivered, without_signal_links};
 pub use templates::{Audience, Message, Templates};
 
 /// A setting as its author meant it: one read from a file may have a BOM and a line ending.

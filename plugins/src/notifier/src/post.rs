@@ -1,16 +1,16 @@
 //! A chat service's verdict on a post.
 
 use drainline_sdk::http::{Response, parse_retry_after, status_failure};
-use drainline_sdk::{Failure, Outcome, Result};
+use drainline_sdk::{Failure, Result};
 use serde_json::Value;
 use std::time::{Duration, SystemTime};
 
 /// The services' refusals are a line or two. Anything longer is some proxy's page.
 const LONGEST_REFUSAL: u64 = 4096;
 
-pub fn verdict(response: Response) -> Result<Outcome> {
+pub fn verdict(response: Response) -> Result<()> {
     if response.is_success() {
-        return Ok(Outcome::Done);
+        return Ok(());
     }
     let (status, retry_after, summary) =
         (response.status(), response.retry_after(), response.describe());

@@ -1,12 +1,13 @@
 //! Turns a notice into a message, in the operator's words or the bundled ones.
 
-use crate::{Facts, Medium, shorten, trimmed};
+use crate::{Facts, Medium, shorten, trimmed, without_signal_links};
 use drainline_sdk::{Notice, OrFail, Result};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
-use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value, context};
+use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior, Value, context};
 use serde::Deserialize;
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 /// In characters. ntfy shares one size limit between the title and the rest.
 const LONGEST_SUBJECT: usize = 200;
@@ -78,6 +79,12 @@ impl Templates {
         let bundled = match facts.notice.event.as_str() {
             Notice::DUMP_READY => include_str!("wording/dump-ready.jinja"),
             Notice::ITEM_FAILED => include_str!("wording/item-failed.jinja"),
+            Notice::ITEMS_JOINED => include_str!("wording/items-joined.jinja"),
+            Notice::JOB_ENDED => include_str!("wording/job-ended.jinja"),
+            Notice::WAIT_TIMEOUT => include_str!("wording/wait-timeout.jinja"),
+            event if event.starts_with(Notice::SIGNAL_PREFIX) => {
+                include_str!("wording/signal.jinja")
+            }
             _ => include_str!("wording/other.jinja"),
         };
         let (subject, text) = bundled.split_once('\n').unwrap_or_default();
@@ -121,14 +128,35 @@ fn fill(
     let variables = context! {
         event => facts.notice.event.as_str(),
         data => Value::from(Serde(&facts.notice.data)),
+        input => Value::from(Serde(&facts.input)),
         request => Value::from(Serde(&facts.request)),
         job_id => facts.job_id.as_str(),
         artifacts => artifacts.collect::<Value>(),
         shared => audience == Audience::Shared,
     };
     let source = trimmed(source).replace("\r\n", "\n").replace('\r', "\n");
-    let text = engine(medium).and_then(|engine| engine.render_named_str(name, &source, variables));
-    Ok(text.permanent("bad template")?.trim().to_owned())
+    let mut engine = engine(medium).permanent("bad template")?;
+    // A template's function cannot borrow the item. So it names the link that it lacks, and the
+    // template is filled again once that is made.
+    loop {
+        let lacking = Arc::new(OnceLock::new());
+        let (made, wanted) = (facts.signals.made(), lacking.clone());
+        engine.add_function("signal_url", move |name: String| match made.get(&name) {
+            Some(url) => Ok(Value::from_safe_string(medium.link(url))),
+            None => {
+                wanted.get_or_init(|| name);
+                Err(minijinja::Error::from(ErrorKind::InvalidOperation))
+            }
+        });
+        let text = engine.render_named_str(name, &source, variables.clone());
+        match lacking.get() {
+            Some(signal) => facts.signals.add(signal)?,
+            None => {
+                let text = text.permanent("bad template").map_err(without_signal_links)?;
+                return Ok(text.trim().to_owned());
+            }
+        }
+    }
 }
 
 fn engine<'a>(medium: Medium) -> Result<Environment<'a>, minijinja::Error> {

@@ -1,13 +1,17 @@
 use drainline_notifier::Audience::{Requester, Shared};
-use drainline_notifier::{Download, Facts, Medium, Templates};
+use drainline_notifier::{
+    Audience, Download, Facts, Medium, SignalLinks, Templates, without_signal_links,
+};
 use drainline_sdk::{Failure, Notice};
 use serde_json::{Value, json};
 
 const URL: &str = "https://example.org/files/a_b?e=1&s=2";
 
-fn facts(event: &str, data: Value) -> Facts {
+fn facts(event: &str, data: Value) -> Facts<'static> {
     Facts {
         notice: Notice::new(event, data),
+        input: json!({"event": "asked"}),
+        signals: SignalLinks::new(|name| Ok(format!("https://example.org/signals/{name}?a_b&c"))),
         job_id: "J1".into(),
         request: json!({"user": "alice"}),
         artifacts: vec![Download {
@@ -21,7 +25,7 @@ fn facts(event: &str, data: Value) -> Facts {
     }
 }
 
-fn dump() -> Facts {
+fn dump() -> Facts<'static> {
     facts("dump.ready", json!({"articles": 19, "attachments": 1, "skipped": 2}))
 }
 
@@ -80,10 +84,13 @@ fn an_unknown_notice_shows_its_data_and_files() {
 fn the_bundled_wording_takes_data_of_any_shape() {
     let shapes =
         [json!(null), json!(7), json!("a"), json!([1]), json!({}), json!({"a": {"b": null}})];
-    for event in ["dump.ready", "item.failed", ""] {
+    for event in
+        ["dump.ready", "item.failed", "items.joined", "job.ended", "signal.", "wait.timeout", ""]
+    {
         for shape in &shapes {
             let fields =
-                json!({"articles": shape, "skipped": shape, "stage": shape, "reason": shape});
+                ["articles", "skipped", "stage", "reason", "files", "count", "failed", "state"];
+            let fields = Value::from_iter(fields.map(|field| (field, shape.clone())));
             for (data, request) in [(shape.clone(), json!({})), (fields, json!({"user": shape}))] {
                 let facts = Facts { request, ..facts(event, data) };
                 for audience in [Requester, Shared] {
@@ -150,4 +157,77 @@ fn a_mistake_names_the_template_and_the_line() {
             "{failure}"
         );
     }
+}
+
+fn worded(event: &str, data: Value, audience: Audience) -> String {
+    let message =
+        Templates::default().render(&facts(event, data), audience, Medium::Plain).unwrap();
+    format!("{}\n{}", message.subject, message.text)
+}
+
+#[test]
+fn a_bundle_is_no_wiki_export() {
+    let data = json!({"files": 3, "articles": 0, "attachments": 3, "skipped": 1});
+    assert_eq!(
+        worded("dump.ready", data, Requester),
+        format!(
+            "Your download is ready\nThe download that you asked for is ready.\n\n\
+             It holds 3 files.\n1 part failed and is missing.\n\n\
+             alice.zip (48.2 kB), available until 2030-01-02 03:04 UTC:\n{URL}\n\n\
+             Anyone who has the link can download it, so keep it to yourself."
+        )
+    );
+}
+
+#[test]
+fn the_end_of_a_job_or_of_its_parts_is_told_in_words() {
+    let ended = |state| json!({"job": "J1", "pipeline": "site", "state": state});
+    assert_eq!(
+        worded("job.ended", ended("cancelled"), Requester),
+        "Your request was cancelled\nReference: J1"
+    );
+    assert_eq!(
+        worded("job.ended", ended("failed"), Shared),
+        "A job for alice has failed\nPipeline: site\nFor the cause, run: drainline jobs show J1"
+    );
+    let joined = worded("items.joined", json!({"count": 7, "failed": 1}), Requester);
+    assert!(joined.contains("\n7 results came in, and 1 part failed.\n\nalice.zip"), "{joined}");
+}
+
+#[test]
+fn only_an_approval_hands_over_the_files() {
+    let approved = worded("signal.approved", json!({}), Requester);
+    assert!(approved.starts_with("Your request was approved\n") && approved.contains(URL));
+    assert_eq!(
+        worded("signal.rejected", json!({"why": "late"}), Requester),
+        "Your request was rejected\nwhy: late\n\nReference: J1"
+    );
+    assert_eq!(
+        worded("signal.no", json!({}), Shared),
+        "A job for alice got the answer \"no\"\nJob: J1"
+    );
+    assert!(!worded("wait.timeout", json!({}), Requester).contains(URL));
+}
+
+#[test]
+fn a_template_makes_links_that_send_signals() {
+    let text = "{{ input.event }} {% for it in ['a', 'b', 'a'] %}{{ signal_url(it) }} {% endfor %}";
+    let facts = dump();
+    let message =
+        templates(json!({"default": {"text": text}})).render(&facts, Shared, Medium::Slack);
+    let link = |name| format!("https://example.org/signals/{name}?a_b&amp;c");
+    assert_eq!(message.unwrap().text, format!("asked {} {} {}", link("a"), link("b"), link("a")));
+    assert_eq!(facts.signals.made().len(), 2);
+
+    let endless = "{% for n in range(999) %}{{ signal_url(n|string) }}{% endfor %}";
+    let templates = templates(json!({"default": {"text": endless}}));
+    assert!(templates.render(&facts, Shared, Medium::Plain).is_err());
+}
+
+#[test]
+fn an_error_quotes_no_signals_link() {
+    assert_eq!(
+        without_signal_links(Failure::permanent("554 <https://a.example/signals/b?c> is spam")),
+        Failure::permanent("554 [link] is spam")
+    );
 }

@@ -1,6 +1,8 @@
 //! Posts a notice to a Discord webhook.
 
-use drainline_notifier::{Audience, Facts, Medium, Message, Templates, shorten, trimmed, verdict};
+use drainline_notifier::{
+    Audience, Facts, Lifetime, Medium, Message, Templates, delivered, shorten, trimmed, verdict,
+};
 use drainline_sdk::http::{Request, Response, parse_retry_after};
 use drainline_sdk::{Item, Outcome, Result};
 use serde::Deserialize;
@@ -19,18 +21,23 @@ struct Config {
     links: bool,
     #[serde(default)]
     templates: Templates,
+    #[serde(default)]
+    pass_on: bool,
+    #[serde(default)]
+    signal_lifetime: Lifetime,
 }
 
 fn run(item: &Item) -> Result<Outcome> {
     let config: Config = item.config()?;
-    let facts = Facts::gather(item, config.links)?;
+    let facts = Facts::gather(item, config.links, config.signal_lifetime)?;
     let message = config.templates.render(&facts, Audience::Shared, Medium::Discord)?;
     let response =
         Request::post(confirmed(trimmed(&config.url))).json(&payload(&message)).send()?;
     if let Some(wait) = until_refill(&response) {
         item.hold_limits(wait.as_millis() as u64);
     }
-    verdict(response)
+    verdict(response)?;
+    delivered(item, config.pass_on)
 }
 
 /// Discord says when a request was the last that it will take, and bans clients for many 429s.

@@ -1,6 +1,8 @@
 //! Mails a notice, as text and HTML, through the host's relay.
 
-use drainline_notifier::{Audience, Download, Facts, Medium, Message, Templates, trimmed};
+use drainline_notifier::{
+    Audience, Facts, Lifetime, Medium, Message, Templates, delivered, trimmed, without_signal_links,
+};
 use drainline_sdk::{Failure, Item, Mail, Outcome, Result};
 use serde::Deserialize;
 use std::time::Duration;
@@ -13,24 +15,31 @@ struct Config {
     links: Option<bool>,
     #[serde(default)]
     templates: Templates,
+    #[serde(default)]
+    pass_on: bool,
+    #[serde(default)]
+    signal_lifetime: Lifetime,
 }
 
 fn run(item: &Item) -> Result<Outcome> {
     let config: Config = item.config()?;
-    let facts = Facts::gather(item, config.links.unwrap_or(config.to.is_none()))?;
+    let facts =
+        Facts::gather(item, config.links.unwrap_or(config.to.is_none()), config.signal_lifetime)?;
     let (to, audience) = recipient(config.to.as_deref(), &facts.request)?;
     let message = config.templates.render(&facts, audience, Medium::Plain)?;
     let html = config.templates.render_html(&facts, audience)?;
 
     let mail = Mail::new(to, &message.subject, &message.text);
-    mail.set_html(&html.unwrap_or_else(|| as_html(&message, &facts.artifacts)));
-    match mail.send().map_err(Failure::from) {
+    let downloads = facts.artifacts.iter().filter_map(|artifact| artifact.url.clone());
+    let links = downloads.chain(facts.signals.made().into_values());
+    mail.set_html(&html.unwrap_or_else(|| as_html(&message, links)));
+    match mail.send().map_err(Failure::from).map_err(without_signal_links) {
         // The host names a wait only when the relay throttles.
         Err(Failure::Transient { message, after: Some(wait) }) => {
             eprintln!("{message}");
             Err(throttle(&message, wait))
         }
-        sent => sent.map(|()| Outcome::Done),
+        sent => sent.and_then(|()| delivered(item, config.pass_on)),
     }
 }
 
@@ -59,10 +68,10 @@ fn recipient<'a>(
 
 /// The text as a page, so that one template serves both parts. Only the host's links become
 /// anchors.
-fn as_html(message: &Message, artifacts: &[Download]) -> String {
+fn as_html(message: &Message, links: impl IntoIterator<Item = String>) -> String {
     let mut body = Medium::Html.escape(&message.text);
-    for url in artifacts.iter().filter_map(|artifact| artifact.url.as_deref()) {
-        let url = Medium::Html.escape(url);
+    for url in links {
+        let url = Medium::Html.escape(&url);
         body = body.replace(&url, &format!("<a href=\"{url}\">{url}</a>"));
     }
     let paragraph =
@@ -104,21 +113,13 @@ mod tests {
     }
 
     #[test]
-    fn html_escapes_the_text_and_links_only_downloads() {
+    fn html_escapes_the_text_and_links_only_the_hosts_links() {
         let url = "https://example.org/f?a=1&b=2";
         let message = Message {
             subject: "</title>".into(),
             text: format!("<b> https://other.example\n\nFile:\n{url}"),
         };
-        let download = Download {
-            name: String::new(),
-            media_type: String::new(),
-            size: 0,
-            sha256: String::new(),
-            url: Some(url.into()),
-            expires_at: String::new(),
-        };
-        let html = as_html(&message, &[download]);
+        let html = as_html(&message, [url.to_owned()]);
         assert!(html.contains("<title>&lt;/title&gt;</title>"));
         assert!(html.contains(">&lt;b&gt; https://other.example</p>"));
         assert!(html.contains("File:<br>\n<a href=\"https://example.org/f?a=1&amp;b=2\">"));

@@ -1,8 +1,22 @@
 //! Writes a notice and its links to the host's log.
 
+use drainline_notifier::{Lifetime, SignalLinks, delivered};
 use drainline_sdk::{Item, Notice, Outcome, Result};
+use serde::Deserialize;
+
+/// Other keys are ignored, so that this plugin can stand in for any notifier.
+#[derive(Deserialize)]
+struct Config {
+    #[serde(default)]
+    signals: Vec<String>,
+    #[serde(default)]
+    pass_on: bool,
+    #[serde(default)]
+    signal_lifetime: Lifetime,
+}
 
 fn run(item: &Item) -> Result<Outcome> {
+    let config: Config = item.config()?;
     let notice: Notice = item.input()?;
     // Escaped, so that nobody's text can start a log line of its own.
     println!("{} {}", notice.event.escape_debug(), notice.data);
@@ -12,7 +26,10 @@ fn run(item: &Item) -> Result<Outcome> {
             println!("{name:?} ({size} bytes, until {}): {}", link.expires_at, link.url);
         }
     }
-    Ok(Outcome::Done)
+    for (name, url) in SignalLinks::of(item, config.signal_lifetime).named(&config.signals)? {
+        println!("to signal {name:?}: {url}");
+    }
+    delivered(item, config.pass_on)
 }
 
 drainline_sdk::plugin!(run);

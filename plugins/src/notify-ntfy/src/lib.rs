@@ -3,7 +3,9 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use drainline_notifier::{Audience, Facts, Medium, Message, Templates, shorten, trimmed, verdict};
+use drainline_notifier::{
+    Audience, Facts, Lifetime, Medium, Message, Templates, delivered, shorten, trimmed, verdict,
+};
 use drainline_sdk::{Failure, Item, Outcome, Result, http::Request};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -24,12 +26,16 @@ struct Config {
     links: bool,
     #[serde(default)]
     templates: Templates,
+    #[serde(default)]
+    pass_on: bool,
+    #[serde(default)]
+    signal_lifetime: Lifetime,
 }
 
 fn run(item: &Item) -> Result<Outcome> {
     let config: Config = item.config()?;
     let (server, topic) = split_topic(trimmed(&config.url))?;
-    let facts = Facts::gather(item, config.links)?;
+    let facts = Facts::gather(item, config.links, config.signal_lifetime)?;
     let message = config.templates.render(&facts, Audience::Shared, Medium::Plain)?;
     let click = facts.artifacts.last().and_then(|artifact| artifact.url.as_deref());
 
@@ -42,7 +48,8 @@ fn run(item: &Item) -> Result<Outcome> {
     if response.status() == 403 && config.token.is_some() {
         doubt_refusal(item)?;
     }
-    verdict(response)
+    verdict(response)?;
+    delivered(item, config.pass_on)
 }
 
 /// ntfy can answer 403 to a good token when requests overlap, so the first few only suspend the

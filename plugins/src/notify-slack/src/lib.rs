@@ -1,6 +1,8 @@
 //! Posts a notice to a Slack incoming webhook.
 
-use drainline_notifier::{Audience, Facts, Medium, Message, Templates, shorten, trimmed, verdict};
+use drainline_notifier::{
+    Audience, Facts, Lifetime, Medium, Message, Templates, delivered, shorten, trimmed, verdict,
+};
 use drainline_sdk::{Item, Outcome, Result, http::Request};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,13 +18,18 @@ struct Config {
     links: bool,
     #[serde(default)]
     templates: Templates,
+    #[serde(default)]
+    pass_on: bool,
+    #[serde(default)]
+    signal_lifetime: Lifetime,
 }
 
 fn run(item: &Item) -> Result<Outcome> {
     let config: Config = item.config()?;
-    let facts = Facts::gather(item, config.links)?;
+    let facts = Facts::gather(item, config.links, config.signal_lifetime)?;
     let message = config.templates.render(&facts, Audience::Shared, Medium::Slack)?;
-    verdict(Request::post(trimmed(&config.url)).json(&payload(&message)).send()?)
+    verdict(Request::post(trimmed(&config.url)).json(&payload(&message)).send()?)?;
+    delivered(item, config.pass_on)
 }
 
 fn payload(message: &Message) -> Value {

@@ -2,7 +2,7 @@
 
 mod signature;
 
-use drainline_notifier::{Download, trimmed};
+use drainline_notifier::{Download, Lifetime, SignalLinks, delivered, trimmed};
 use drainline_sdk::http::{Request, status_failure};
 use drainline_sdk::{Failure, Item, Notice, OrFail, Outcome, Result};
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,12 @@ use std::time::{Duration, UNIX_EPOCH};
 struct Config {
     url: String,
     secret: String,
+    #[serde(default)]
+    signals: Vec<String>,
+    #[serde(default)]
+    pass_on: bool,
+    #[serde(default)]
+    signal_lifetime: Lifetime,
 }
 
 #[derive(Serialize)]
@@ -39,11 +45,19 @@ fn run(item: &Item) -> Result<Outcome> {
     let now = UNIX_EPOCH.elapsed().transient("cannot read the clock")?.as_secs();
     let first_try: Option<u64> = item.last_checkpoint()?;
     let time = UNIX_EPOCH + Duration::from_secs(first_try.unwrap_or(now));
+    let mut data = fields(notice.data);
+    if notice.event == Notice::WAIT_TIMEOUT || notice.event.starts_with(Notice::SIGNAL_PREFIX) {
+        data.extend(item.input::<Map<_, _>>()?.remove_entry("input"));
+    }
+    let signal_urls = SignalLinks::of(item, config.signal_lifetime).named(&config.signals)?;
+    if !signal_urls.is_empty() {
+        data.insert("signal_urls".into(), Value::from_iter(signal_urls));
+    }
     let payload = Payload {
         r#type: notice.event,
         timestamp: humantime::format_rfc3339_seconds(time).to_string(),
         data: Data {
-            notice: fields(notice.data),
+            notice: data,
             job_id: item.job_id(),
             request: item.request()?,
             artifacts: Download::list(item, true),
@@ -59,7 +73,7 @@ fn run(item: &Item) -> Result<Outcome> {
         .header("webhook-signature", signature)
         .body("application/json", body);
     let sent = request.send().and_then(|response| match response.is_success() {
-        true => Ok(Outcome::Done),
+        true => delivered(item, config.pass_on),
         false => Err(refusal(response.status(), response.retry_after(), response.describe())),
     });
     // The event's time stays the same on later tries. A first success needs no write for that.

@@ -69,6 +69,9 @@ pub fn http(item: &Item, step: Http) -> Result<()> {
 
     let started: Vec<_> = (0..step.count.unwrap_or(1)).map(|_| request.start()).collect();
     let mut started = started.into_iter();
+    if step.leave_open {
+        return started.try_for_each(|pending| pending?.wait().map(std::mem::forget));
+    }
     if step.must_succeed {
         return started.try_for_each(|pending| pending?.wait()?.error_for_status().map(drop));
     }

@@ -1,9 +1,9 @@
 //! Runs a script, from its last checkpoint.
 
 use crate::step::{On429, Step};
-use crate::{Script, expand, files, probes, zip};
+use crate::{Script, expand, files, instance, probes, shapes, zip};
 use drainline_sdk::http::Request;
-use drainline_sdk::{Failure, File, Item, Mail, OrFail, Outcome, Result};
+use drainline_sdk::{Failure, File, Item, Mail, OrFail, Outcome, Result, from_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::hint::black_box;
@@ -53,6 +53,35 @@ fn perform(item: &Item, step: Step, place: Place) -> Result<Outcome> {
                 item.raw().emit(&json).permanent("cannot emit")?;
             }
         }
+        Step::Fan(fan) => shapes::fan(item, fan)?,
+        Step::Arrivals(arrivals) => probes::report(item, shapes::arrivals(item, arrivals))?,
+        Step::ArtifactNames => item.emit(&json!({ "ok": shapes::names(&item.artifacts()) }))?,
+
+        Step::ResumeOn { names, ms, checkpoint } => {
+            if checkpoint {
+                item.checkpoint(&place.next())?;
+            }
+            item.raw().resume_on(&names, ms).permanent("cannot wait")?;
+            return Ok(Outcome::Suspended);
+        }
+        Step::Signal { name } => {
+            let field = item.raw().signal(&name).map(|body| format!(r#""signal":{body}"#));
+            let json = format!("{{{}}}", field.unwrap_or_default());
+            item.raw().emit(&json).permanent("cannot emit")?;
+        }
+        Step::SignalUrl { name, ms } => probes::report(item, item.raw().signal_url(&name, ms))?,
+
+        Step::Remember { value: None } => instance::remember(item.input()?),
+        Step::Remember { value: Some(value) } => {
+            instance::remember(from_json("value", &expand(item, &value.to_string()))?)
+        }
+        Step::Recall => item.emit(&instance::recall())?,
+        Step::KeepFile { name, scratch } => instance::keep_file(files::open(item, &name, scratch)?),
+        Step::KeepArtifact => instance::keep_artifact(item),
+        Step::UseKept { text } => probes::report(item, instance::use_kept(&text))?,
+        Step::Batch => item.emit(&instance::batch(item))?,
+        Step::WrongLength { extra } => instance::miscount(extra.unwrap_or(-1)),
+
         Step::Facts => item.emit(&probes::facts(item)?)?,
         Step::Meta { print: true } => println!("{}", item.raw().meta()),
         Step::Meta { .. } => item.raw().emit(&item.raw().meta()).permanent("cannot emit")?,
@@ -140,6 +169,7 @@ fn perform(item: &Item, step: Step, place: Place) -> Result<Outcome> {
         }
 
         Step::Write { name, text, bytes, media_type, scratch } => {
+            let (name, text) = (expand(item, &name), expand(item, &text));
             let file = match scratch {
                 true => item.open_scratch(&name)?,
                 false => item.open_output(&name, &media_type)?,

@@ -8,7 +8,8 @@ use serde_json::Value;
 /// - Any step may carry `"before_attempt": N`, and is then skipped from attempt N on.
 /// - A checkpoint records the place in the script, and a resumed item goes on from there.
 /// - A *probe* emits `{"ok": ...}` or `{"error": "..."}` and never fails the item.
-/// - `{key}`, `{job}` and `{attempt}` are replaced in paths, URLs, bodies and mail.
+/// - `{key}`, `{job}`, `{attempt}` and `{input.FIELD}` are replaced in paths, URLs, bodies, mail,
+///   and what `write`, `fan` and `remember` are given.
 #[derive(Debug, Deserialize)]
 #[serde(tag = "do", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Step {
@@ -21,6 +22,66 @@ pub enum Step {
         #[serde(default = "one")]
         times: u64,
     },
+    /// Emits `{"n": 0}` up to but not including `count`, each with the fields of `value`, where
+    /// `{n}` is replaced too. Each has a `script`, which the next stage runs in place of its own, if
+    /// `scripts` has one for its number, as in `{"3": [...]}`, or else if `script` is given.
+    Fan(Fan),
+    /// Probe: null if this is no join's item, or else `{count, pages, arrivals}`, read in pages of
+    /// `page` from `cursor`. An arrival is `{value, sender, outputs}`, with the outputs' names, and
+    /// with `contents` their text too. The list is empty with `count_only`, or with `to`, which
+    /// names an output that gets an arrival on each line.
+    Arrivals(Arrivals),
+    /// Probe: the names of what `artifacts` gives.
+    ArtifactNames,
+
+    /// Calls `resume-on` and returns `suspended`. Resumes as `suspend` does. A refusal is a
+    /// permanent failure. `ms` is an hour by default.
+    ResumeOn {
+        #[serde(default)]
+        names: Vec<String>,
+        #[serde(default = "hour")]
+        ms: u64,
+        #[serde(default = "yes")]
+        checkpoint: bool,
+    },
+    /// Emits `{"signal": BODY}`, or `{}` if there is none of that name.
+    Signal {
+        name: String,
+    },
+    /// Probe: the link. `ms` is an hour by default.
+    SignalUrl {
+        name: String,
+        #[serde(default = "hour")]
+        ms: u64,
+    },
+
+    /// Keeps `value`, or else the input, in the instance's memory.
+    Remember {
+        value: Option<Value>,
+    },
+    /// Emits `{remembered, served, calls}`: the values that the instance keeps, and how many items
+    /// and calls it has had, with this one.
+    Recall,
+    /// Keeps the handle of an output or a scratch file in the instance's memory.
+    KeepFile {
+        name: String,
+        #[serde(default)]
+        scratch: bool,
+    },
+    /// Keeps the handle of the oldest artifact likewise.
+    KeepArtifact,
+    /// Probe: appends `text` to the kept file, and gives its text, or else the kept artifact's, or null.
+    UseKept {
+        #[serde(default)]
+        text: String,
+    },
+    /// Emits `{batched, size, keys, key}`: whether the call is a `run-batch`, its items, and this one.
+    Batch,
+    /// Makes `run-batch` return `extra` more results than it has items, by default one fewer.
+    WrongLength {
+        extra: Option<isize>,
+    },
+
     /// Emits `{key, job, attempt, input, request, config, should_stop, checkpoint}`. The last is
     /// null, or `{step, count, bytes}`.
     Facts,
@@ -107,7 +168,8 @@ pub enum Step {
         #[serde(default)]
         code: i32,
     },
-    /// Allocates and touches memory, and keeps it until the call ends.
+    /// Allocates and touches memory, and keeps it as long as the instance lives.
+    #[serde(alias = "leak")]
     Allocate {
         bytes: u64,
     },
@@ -233,6 +295,33 @@ pub struct Http {
     pub count: Option<usize>,
     #[serde(default)]
     pub must_succeed: bool,
+    /// Waits for the responses, emits nothing, and neither reads nor drops them.
+    #[serde(default)]
+    pub leave_open: bool,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fan {
+    pub count: u64,
+    #[serde(default)]
+    pub value: serde_json::Map<String, Value>,
+    pub script: Option<Value>,
+    #[serde(default)]
+    pub scripts: serde_json::Map<String, Value>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Arrivals {
+    #[serde(default = "largest_page")]
+    pub page: u32,
+    pub cursor: Option<String>,
+    pub to: Option<String>,
+    #[serde(default)]
+    pub contents: bool,
+    #[serde(default)]
+    pub count_only: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -253,6 +342,14 @@ fn one() -> u64 {
 
 fn yes() -> bool {
     true
+}
+
+fn hour() -> u64 {
+    60 * 60 * 1000
+}
+
+fn largest_page() -> u32 {
+    1000
 }
 
 fn read_max() -> u32 {

@@ -1,9 +1,10 @@
 //! One item, with typed values in place of JSON text.
 
 use crate::bindings::drainline::plugin::host;
-use crate::{Failure, File, OrFail, Result};
+use crate::{Arrivals, Cursor, Failure, File, OrFail, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::error::Category;
+use std::time::Duration;
 
 /// The item that a call works on. It derefs to the interface's own resource, which has the rest:
 /// `key`, `attempt`, `progress`, `should_stop`, `hold_limits`, `artifacts` and so on.
@@ -34,7 +35,7 @@ impl<'a> Item<'a> {
         from_json("meta", &self.0.meta())
     }
 
-    /// Makes one item in each next stage, once this one is done.
+    /// Sends a value along the stage's routes, once this one is done.
     pub fn emit(&self, value: &impl Serialize) -> Result<()> {
         let json = serde_json::to_string(value).permanent("cannot emit")?;
         self.0.emit(&json).permanent("cannot emit")
@@ -50,6 +51,33 @@ impl<'a> Item<'a> {
     pub fn last_checkpoint<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         let read = |json: Vec<u8>| serde_json::from_slice(&json).permanent("bad checkpoint");
         self.0.last_checkpoint().map(read).transpose()
+    }
+
+    /// The body of the earliest signal of this name that this item can see.
+    pub fn signal<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.0.signal(name).map(|body| from_json("signal", &body)).transpose()
+    }
+
+    /// Makes [`Outcome::Suspended`](crate::Outcome::Suspended) wait for one of these signals, but
+    /// no longer than `timeout`. With no names it is a sleep.
+    pub fn resume_on(&self, names: &[&str], timeout: Duration) -> Result<()> {
+        let names = Vec::from_iter(names.iter().map(|&name| name.to_owned()));
+        self.0.resume_on(&names, millis(timeout)).permanent("cannot wait")
+    }
+
+    /// A link that needs no token, and sends that signal to this item and its descendants.
+    pub fn signal_url(&self, name: &str, lifetime: Duration) -> Result<String> {
+        self.0.signal_url(name, millis(lifetime)).permanent("cannot make a signal's link")
+    }
+
+    /// What arrived at this item's join, or none if it is no join's item.
+    pub fn arrivals(&self) -> Option<Arrivals<'a>> {
+        self.arrivals_from(Cursor::default())
+    }
+
+    /// The same, from where [`Arrivals::cursor`] stood.
+    pub fn arrivals_from(&self, cursor: Cursor) -> Option<Arrivals<'a>> {
+        Arrivals::open(self.0, cursor)
     }
 
     /// A file that becomes an artifact when the item is done.
@@ -110,6 +138,10 @@ impl std::io::Write for &File {
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
     }
+}
+
+pub(crate) fn millis(time: Duration) -> u64 {
+    u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
 }
 
 /// Parses JSON. A mismatch is a permanent failure that names `what` and the field.

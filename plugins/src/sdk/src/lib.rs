@@ -17,6 +17,9 @@
 //! drainline_sdk::plugin!(run);
 //! ```
 
+mod arrivals;
+#[doc(hidden)]
+pub mod batch;
 pub mod bindings;
 mod failure;
 mod item;
@@ -27,8 +30,10 @@ pub mod archive;
 #[cfg(feature = "http")]
 pub mod http;
 
+pub use arrivals::{Arrivals, Cursor};
+pub use batch::BatchResult;
 pub use bindings::drainline::plugin::archive as zip;
-pub use bindings::drainline::plugin::host::{Artifact, File, Link};
+pub use bindings::drainline::plugin::host::{Arrival, Artifact, File, Link};
 pub use bindings::drainline::plugin::mail::Message as Mail;
 pub use bindings::exports::drainline::plugin::stage::Outcome;
 pub use failure::{Failure, OrFail, Result};

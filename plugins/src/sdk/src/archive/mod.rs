@@ -26,7 +26,7 @@ use self::adding::{Queue, Row, Stream};
 pub use self::item::{Request, conclude};
 use self::manifest::Manifest;
 pub use self::manifest::{Listed, Skipped};
-pub use self::names::{MAX_PATH, fold};
+pub use self::names::{MAX_PATH, Names, fold};
 use self::seen::{Seen, Space};
 use self::storage::Zip;
 pub use self::storage::{AppendFile, Storage, read_fully};

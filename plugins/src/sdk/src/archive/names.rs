@@ -12,21 +12,53 @@ pub const MAX_PATH: usize = 200;
 const LONG_PATHS: &str = "long-paths";
 const MAX_EXTENSION: usize = 16;
 
+/// Gives out portable and distinct names, for a plugin that drives the host's zip itself.
+pub struct Names<F>(Seen<F>);
+
+impl<F: AppendFile> Names<F> {
+    /// Takes up the names that the scratch file holds.
+    pub fn open(scratch: F) -> Result<Self, Error> {
+        Seen::load(scratch).map(Self)
+    }
+
+    /// The nearest name to `wanted`. A clash is settled by `~NUMBER`, so give each entry its own number.
+    pub fn give(&mut self, wanted: &str, number: u64) -> Result<String, Error> {
+        let name = nearest(&self.0, wanted, |round| format!("~{}", number + u64::from(round)));
+        claim(&mut self.0, &name)?;
+        Ok(name)
+    }
+
+    /// Call it before each checkpoint.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        self.0.log.flush()
+    }
+}
+
 /// The portable name nearest to `wanted` that clashes with no name given out so far.
 pub(super) fn choose(seen: &Seen<impl AppendFile>, wanted: &str) -> String {
+    nearest(seen, wanted, hash_of(wanted))
+}
+
+/// Settles a clash by a hash rather than by a counter, so that many clashing names cost no more
+/// than as many others.
+fn hash_of(identity: &str) -> impl Fn(u32) -> String {
+    move |round| format!("~{:08x}", (fingerprint(Space::File, identity) as u32).wrapping_add(round))
+}
+
+fn nearest(seen: &Seen<impl AppendFile>, wanted: &str, tag: impl Fn(u32) -> String) -> String {
     let is_file = |folded: &str| seen.contains(Space::File, folded);
     let is_taken = |folded: &str| is_file(folded) || seen.contains(Space::Folder, folded);
     let (folders, file) = wanted.rsplit_once('/').map_or((None, wanted), |(a, b)| (Some(a), b));
     let mut parent = String::new();
     for folder in folders.iter().flat_map(|folders| folders.split('/')) {
-        parent = extend(&parent, folder, folder, MAX_PATH, is_file) + "/";
+        parent = extend(&parent, folder, hash_of(folder), MAX_PATH, is_file) + "/";
     }
-    let name = extend(&parent, file, wanted, MAX_PATH, is_taken);
+    let name = extend(&parent, file, &tag, MAX_PATH, is_taken);
     if width(&name) <= MAX_PATH {
         return name;
     }
-    let parent = extend("", LONG_PATHS, LONG_PATHS, MAX_PATH, is_file) + "/";
-    extend(&parent, file, wanted, MAX_PATH - parent.len(), is_taken)
+    let parent = extend("", LONG_PATHS, hash_of(LONG_PATHS), MAX_PATH, is_file) + "/";
+    extend(&parent, file, &tag, MAX_PATH - parent.len(), is_taken)
 }
 
 fn width(name: &str) -> usize {
@@ -45,20 +77,18 @@ pub(super) fn claim(seen: &mut Seen<impl AppendFile>, name: &str) -> Result<(), 
     Ok(())
 }
 
-/// Appends `component` to `parent`. A clash is settled by a hash of `identity` rather than by a
-/// counter, so that many clashing names cost no more than as many others.
+/// Appends `component` to `parent`. `tag` gives the suffix for each round of a clash.
 fn extend(
     parent: &str,
     component: &str,
-    identity: &str,
+    tag: impl Fn(u32) -> String,
     room: usize,
     taken: impl Fn(&str) -> bool,
 ) -> String {
     let mut name = parent.to_owned() + &portable(component, "", room);
     let mut round = 0u32;
     while taken(&fold(&name)) {
-        let tag = (fingerprint(Space::File, identity) as u32).wrapping_add(round);
-        name = parent.to_owned() + &portable(component, &format!("~{tag:08x}"), room);
+        name = parent.to_owned() + &portable(component, &tag(round), room);
         round += 1;
     }
     name

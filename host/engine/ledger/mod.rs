@@ -1,12 +1,17 @@
 //! The rows of one commit while the rules work on them.
 
+mod events;
+mod flows;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::changes::{Changes, Counts, Ended, Merged, NewArtifact};
+use super::shapes::Scope;
+use super::{Batch, Flow, Shapes, item_key, item_range, job_seq, millis, stash};
 use super::{JobId, JobRow, NewJob, Output, QueueRow, Rules, Start, State, Tick, Ticket, Why};
-use super::{item_key, item_range, job_seq, millis, stash};
+pub(super) use events::{Events, Freed};
 
 pub(super) struct Ledger<'a> {
     pub now: i64,
@@ -17,36 +22,14 @@ pub(super) struct Ledger<'a> {
     gone: BTreeSet<i64>,
     /// The last request of each job that a submission has merged into.
     pub merged: BTreeMap<i64, &'a str>,
+    /// The inputs of the items of `Origin::Made`.
+    inputs: BTreeMap<i64, String>,
+    /// By their items' keys. Each is written back.
+    pub scopes: BTreeMap<i64, Scope>,
     pub rules: &'a Rules,
+    pub shapes: &'a Shapes,
     pub events: Events,
     pub changes: Changes<'a>,
-}
-
-/// What the commands have done that the board must hear of.
-#[derive(Default)]
-pub(super) struct Events {
-    /// To add to the counts of unfinished jobs, by owner and pipeline.
-    pub owned: BTreeMap<(Arc<str>, Arc<str>), i64>,
-    /// Of the jobs that have a line: those with new work from outside, and those that have ended.
-    pub joined: Vec<i64>,
-    pub left: Vec<JobRow>,
-    /// Those of `joined` that are due at another time than before.
-    pub retimed: BTreeSet<i64>,
-    /// Of the jobs that schedules made: those that have ended, and with true, those that were retried.
-    pub ticked: Vec<(Arc<str>, i64, bool)>,
-    pub ticks_changed: bool,
-    /// Items that were cancelled while a host held them, each with its job's lines.
-    pub cut: Vec<(QueueRow, Vec<Arc<str>>)>,
-    /// Calls that are over, in the stages that have a cap or a limit.
-    pub freed: Vec<Freed>,
-}
-
-pub(super) struct Freed {
-    pub item: i64,
-    pub stage: Arc<str>,
-    pub limit_key: Arc<str>,
-    /// None unless it was settled.
-    pub was_paced: Option<bool>,
 }
 
 struct JobEntry<'a> {
@@ -69,6 +52,14 @@ pub(super) enum Origin<'a> {
     Moved,
     Revived,
     New(Birth<'a>),
+    /// New too, but its request is not at hand.
+    Made,
+}
+
+impl Origin<'_> {
+    pub fn is_new(self) -> bool {
+        matches!(self, Self::New(_) | Self::Made)
+    }
 }
 
 /// All that is needed to run an item which this commit makes.
@@ -82,9 +73,9 @@ pub(super) struct Birth<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new((now, wall): (i64, i64), jobs: Vec<JobRow>, rules: &'a Rules) -> Self {
+    pub fn new((now, wall): (i64, i64), jobs: Vec<JobRow>, batch: &'a Batch) -> Self {
         let job = |row: JobRow| (row.seq, JobEntry { row, changed: false, new: None });
-        let (queue, gone, merged, events, changes) = Default::default();
+        let (queue, gone, merged, inputs, scopes, events, changes) = Default::default();
         Self {
             now,
             wall,
@@ -92,7 +83,10 @@ impl<'a> Ledger<'a> {
             queue,
             gone,
             merged,
-            rules,
+            inputs,
+            scopes,
+            rules: &batch.rules,
+            shapes: &batch.shapes,
             events,
             changes,
         }
@@ -160,6 +154,8 @@ impl<'a> Ledger<'a> {
             line: job.line(),
             debounce: job.debounce_line(),
             tick,
+            flow: job.terms.clone().map(|terms| Flow { terms, ..Flow::default() }.into()),
+            fence: 0,
         };
         let (run_at, wait, why) = match job.start {
             Start::Now => (None, 0, Why::Delay),
@@ -182,6 +178,7 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn erase_job(&mut self, seq: i64) {
+        self.change_chores(seq, Vec::clear);
         if let Some(JobEntry { row, .. }) = self.jobs.remove(&seq) {
             self.changes.job_counts.add(row.state, -1);
             if !row.state.has_ended() {
@@ -249,6 +246,14 @@ impl<'a> Ledger<'a> {
         self.enqueue(QueueRow { key: item_key(seq, number), ..row }, Origin::New(birth));
     }
 
+    /// As `add_item`, with the input in its stored form.
+    pub fn make_item(&mut self, seq: i64, row: QueueRow, input: String) {
+        let Some(key) = self.job(seq).map(|job| item_key(seq, job.items)) else { return };
+        self.change_job(seq, |job| job.items += 1);
+        self.inputs.insert(key, input);
+        self.enqueue(QueueRow { key, ..row }, Origin::Made);
+    }
+
     pub fn enqueue(&mut self, row: QueueRow, origin: Origin<'a>) {
         let due_at = row.due_at.max(self.now);
         let mut row = QueueRow { born_at: due_at, due_at, revision: self.now, ..row };
@@ -257,6 +262,7 @@ impl<'a> Ledger<'a> {
             (row.owner, row.priority) = (Some(job.owner.clone()), job.priority);
         });
         self.count(&row.stage).unfinished += 1;
+        self.tally(row.key, (&row.stage, row.scopes()), State::Queued, 1);
         self.queue.insert(row.key, Entry { row, origin, history: None });
     }
 
@@ -278,6 +284,8 @@ impl<'a> Ledger<'a> {
         if row.hold.is_some() && (!lines.is_empty() || self.rules.get(&row.stage).is_some()) {
             self.events.cut.push((row.clone(), lines));
         }
+        self.tally(key, (&row.stage, row.scopes()), State::Queued, -1);
+        self.tally(key, (&row.stage, row.scopes()), state, 1);
         let counts = self.count(&row.stage);
         counts.unfinished -= 1;
         if state != State::Cancelled {
@@ -290,6 +298,8 @@ impl<'a> Ledger<'a> {
         for (number, output) in (0..).zip(all) {
             self.changes.artifacts.push(NewArtifact { item: key, number, output, published, ttl });
             self.change_job(job_seq(key), |job| job.has_files = true);
+            let shortest = |known: Option<i64>| known.unwrap_or(i64::MAX).min(millis(ttl));
+            self.change_flow(job_seq(key), |flow| flow.files_ttl = Some(shortest(flow.files_ttl)));
         }
     }
 
@@ -297,7 +307,8 @@ impl<'a> Ledger<'a> {
         self.changes.item_counts.entry(stage.clone()).or_default()
     }
 
-    pub fn close(self) -> Changes<'a> {
+    pub fn close(mut self) -> Changes<'a> {
+        self.write_scopes();
         let mut changes = self.changes;
         for (seq, request) in self.merged {
             let limit_key = self.queue.get(&item_key(seq, 0)).map(|it| it.row.limit_key.clone());
@@ -321,41 +332,15 @@ impl<'a> Ledger<'a> {
                     changes.changed_items.push((row, history));
                 }
                 Origin::Revived => changes.revived.push(row),
+                Origin::Made => {
+                    let input = self.inputs.remove(&row.key).unwrap_or_default();
+                    changes.new_items.push((row, input.into()));
+                }
                 Origin::New(Birth { input, stashed_as, .. }) => {
                     changes.new_items.push((row, stash::stored_input(input, stashed_as)));
                 }
             }
         }
         changes
-    }
-}
-
-impl Events {
-    fn count(&mut self, job: &JobRow, is_unfinished: bool) {
-        if !job.owner.is_empty() || job.is_nobodys {
-            let count = self.owned.entry((job.owner.clone(), job.pipeline.clone())).or_default();
-            *count += if is_unfinished { 1 } else { -1 };
-        }
-    }
-
-    fn end_or_reopen(&mut self, job: &JobRow, is_unfinished: bool) {
-        self.count(job, is_unfinished);
-        if job.lines().next().is_some() && !is_unfinished {
-            self.left.push(job.clone());
-        }
-        self.ticked
-            .extend(job.tick.as_ref().map(|it| (it.schedule.clone(), job.seq, is_unfinished)));
-    }
-
-    pub fn join(&mut self, job: &JobRow) {
-        self.joined.extend(job.lines().next().map(|_| job.seq));
-    }
-
-    /// For a job that has never been claimed.
-    pub fn retime(&mut self, job: &JobRow) {
-        if job.line.is_some() {
-            self.retimed.insert(job.seq);
-            self.joined.push(job.seq);
-        }
     }
 }

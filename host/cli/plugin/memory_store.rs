@@ -1,0 +1,87 @@
+//! What stands in for the store while an item is rehearsed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use crate::artifacts::{Artifacts, Link};
+use crate::engine::SavedFile;
+use crate::plugin::{Arrival, Arrivals, ItemStore};
+use crate::store::Artifact;
+
+/// In a page of arrivals, and in what a join's item inherits.
+const MOST_OUTPUTS: usize = 1000;
+
+/// What the job holds for all its items.
+pub struct Job {
+    pub artifacts: Artifacts,
+    /// Names and bodies.
+    pub signals: Vec<(String, String)>,
+    /// None unless its item is a join's.
+    pub arrivals: Option<Vec<Arrival>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Checkpoint {
+    pub state: Option<Vec<u8>>,
+    pub files: Vec<SavedFile>,
+    pub emitted: Vec<String>,
+}
+
+pub struct MemoryStore {
+    pub job: Arc<Job>,
+    pub last: Mutex<Checkpoint>,
+}
+
+impl Job {
+    pub fn signal(&self, name: &str) -> Option<&String> {
+        self.signals.iter().find(|(sent, _)| sent == name).map(|(_, body)| body)
+    }
+}
+
+#[async_trait]
+impl ItemStore for MemoryStore {
+    async fn checkpoint(&self, state: Vec<u8>, files: Vec<SavedFile>, emitted: &[String]) -> bool {
+        let mut last = self.last.lock();
+        let kept = last.emitted.len();
+        last.emitted.extend(emitted.iter().skip(kept).cloned());
+        (last.state, last.files) = (Some(state), files);
+        true
+    }
+
+    async fn inherited(&self) -> Vec<Artifact> {
+        let outputs = self.job.arrivals.iter().flatten().flat_map(|arrival| &arrival.outputs);
+        outputs.take(MOST_OUTPUTS).cloned().collect()
+    }
+
+    async fn arrivals(&self, cursor: Option<String>, most: u32) -> Option<Arrivals> {
+        let all = self.job.arrivals.as_ref()?;
+        let first = cursor.map_or(0, |cursor| cursor.parse().unwrap_or(all.len())).min(all.len());
+        let mut outputs = 0;
+        let page = all[first..].iter().take(most as usize).take_while(|arrival| {
+            outputs += arrival.outputs.len();
+            outputs <= MOST_OUTPUTS
+        });
+        let arrivals = Vec::from_iter(page.cloned());
+        let end = first + arrivals.len();
+        Some(Arrivals { arrivals, next: (end < all.len()).then(|| end.to_string()) })
+    }
+
+    async fn signal(&self, name: &str) -> Option<String> {
+        self.job.signal(name).cloned()
+    }
+
+    fn signal_url(&self, name: &str, _: Duration) -> String {
+        format!("https://drainline.invalid/signals/{name}")
+    }
+
+    fn link(&self, _: &Artifact) -> Option<Link> {
+        None
+    }
+
+    fn artifacts(&self) -> &Artifacts {
+        &self.job.artifacts
+    }
+}
