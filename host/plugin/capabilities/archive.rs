@@ -60,7 +60,7 @@ impl Guest {
     async fn open_zip(&mut self, name: &str) -> Result<Zip, Error> {
         let mut unfinished = 0;
         for Item { call, zips, .. } in self.items.all() {
-            zips.iter_mut().for_each(|writer| writer.end_if_discarded(&mut call.files));
+            zips.iter_mut().for_each(|writer| writer.end_if_discarded(&call.files));
             unfinished += zips.iter().filter(|writer| !writer.is_finished()).count();
         }
         let serial = self.items.last_used;
