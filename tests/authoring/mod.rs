@@ -1,74 +1,38 @@
 //! A plugin's author, in each language: scaffold it, build it with the stated command, drop it into
 //! a running host, and use it.
 //!
-//! Building and compiling an interpreter is slow, so Python and JavaScript build once: the
-//! scaffold's code and the guide's example are unchanged modules under an entry point from here.
+//! Building and compiling an interpreter is slow, so Python and JavaScript build once: the code
+//! of both scaffolds and the guide's examples are unchanged modules under an entry point from here.
 
+pub mod project;
+mod shapes;
 mod throttling;
 
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use self::project::{BUILD_TIME, Project};
 use crate::support::docs::{adapted, example, examples};
 use crate::support::receiver::{Answer, Receiver};
 use crate::support::*;
 
 const GUIDE: &str = "plugins/writing.md";
-/// A first build downloads and compiles its tools.
-const BUILD_TIME: Duration = Duration::from_secs(15 * 60);
 
-/// The project `greet`, outside the checkout.
-struct Project {
-    folder: Site,
-    /// The commands that `plugin new` printed.
-    build: String,
-    try_it: String,
-}
-
-impl Project {
-    async fn new(lang: &str) -> Self {
-        let folder = Site::empty();
-        let printed = folder.run(&["plugin", "new", "greet", "--lang", lang]).await.ok();
-        let commands = printed.lines().filter_map(|line| line.strip_prefix("  ")).map(String::from);
-        let [build, try_it] = commands.collect::<Vec<_>>().try_into().unwrap();
-        assert_contains(fs::read_to_string(source("docs").join(GUIDE)).unwrap(), &build);
-        Self { folder, build, try_it }
+/// A `--batch` project whose entry point is the test's. Its own code becomes the module `greet_all`,
+/// and that of a plain project `greet`.
+async fn wrapped(lang: &str, entry: &str) -> Project {
+    let project = Project::new("greet", lang, &["--batch"]).await;
+    let (_, extension) = entry.split_once('.').unwrap();
+    let plain = Project::new("greet", lang, &[]).await;
+    project.write(&format!("greet.{extension}"), plain.read(entry));
+    project.write(&format!("greet_all.{extension}"), project.read(entry));
+    for (name, heading) in
+        [("post", "Reach outside"), ("pack", "Write a zip"), ("contents", "Read a join's arrivals")]
+    {
+        project.write(&format!("{name}.{extension}"), example(GUIDE, heading, lang));
     }
-
-    fn path(&self, path: &str) -> PathBuf {
-        self.folder.path("greet").join(path)
-    }
-
-    fn write(&self, path: &str, text: impl AsRef<[u8]>) {
-        fs::write(self.path(path), text).unwrap();
-    }
-
-    /// Runs a command line in the project, with `drainline` and the tests' tools on the PATH.
-    async fn sh(&self, line: &str) -> String {
-        let path = std::env::var_os("PATH").unwrap();
-        let first = [PathBuf::from(env!("CARGO_BIN_EXE_drainline")), tool("componentize-py")];
-        let first = first.iter().map(|program| program.parent().unwrap().to_owned());
-        let mut shell = tokio::process::Command::new("sh");
-        shell.args(["-c", line]).current_dir(self.path("")).kill_on_drop(true);
-        shell.env("PATH", std::env::join_paths(first.chain(std::env::split_paths(&path))).unwrap());
-        shell.env("RUSTFLAGS", "--deny warnings").env_remove("CARGO_TARGET_DIR");
-        let output = tokio::time::timeout(BUILD_TIME, shell.output()).await.unwrap().unwrap();
-        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|b| String::from_utf8_lossy(b));
-        assert!(output.status.success(), "{line}:\n{stdout}\n{stderr}");
-        stdout.into_owned()
-    }
-
-    async fn build(&self) -> Vec<u8> {
-        self.sh(&self.build).await;
-        fs::read(self.path(self.try_it.split(' ').nth(3).unwrap())).unwrap()
-    }
-
-    /// Moves the scaffold's code to `greet.EXTENSION`, and puts the test's entry point in its place.
-    fn wrap(&self, entry: &str, extension: &str) {
-        fs::rename(self.path(entry), self.path(&format!("greet.{extension}"))).unwrap();
-        self.write(entry, fs::read(source("tests/authoring").join(entry)).unwrap());
-    }
+    project.write(entry, fs::read(source("tests/authoring").join(entry)).unwrap());
+    project
 }
 
 /// A running host that has been given the plugin, and the guide's stage for it.
@@ -85,6 +49,8 @@ impl Deployment {
         let site = Site::empty().with_plugins(&["notify-log"]);
         site.configure(notify);
         site.write("wiki/page", "granted");
+        let scripted = fs::read(source("tests/fixtures/scripted.wasm")).unwrap();
+        site.write("plugins/scripted.wasm", scripted);
         let host = site.start().await;
 
         site.write("plugins/greet.wasm", component);
@@ -94,7 +60,9 @@ impl Deployment {
             max_attempts = 2
             backoff = "10ms"
             grants = {{ http = ["{url}"], read = {{ "/wiki" = "wiki" }} }}
-            config = {{ url = "{url}/a%20b?c=d" }}"#
+            config = {{ url = "{url}/a%20b?c=d" }}
+            {}"#,
+            shapes::stages(url)
         ));
         within(BUILD_TIME, "the plugin to load", async || {
             let reloaded = host.events("config reloaded").pop();
@@ -197,10 +165,7 @@ impl Deployment {
 
 #[tokio::test]
 async fn in_rust() {
-    let project = Project::new("rust").await;
-    let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("scaffold");
-    fs::create_dir_all(&kept).unwrap();
-    std::os::unix::fs::symlink(kept, project.path("target")).unwrap();
+    let project = Project::new("greet", "rust", &[]).await;
     let deployment = Deployment::with(project.build().await).await;
     assert_contains(project.sh(&project.try_it).await, "Hello, alice!");
     deployment.check_greeting().await;
@@ -211,18 +176,19 @@ async fn in_rust() {
         ("squares", GUIDE, "Survive a stop"),
         ("post", GUIDE, "Reach outside"),
         ("pack", GUIDE, "Write a zip"),
+        ("contents", GUIDE, "Read a join's arrivals"),
+        ("callback", GUIDE, "Wait for a signal"),
         ("export", "plugins/dumps.md", "In your own plugin"),
     ] {
         let [text] = examples(page, heading, "rust").try_into().unwrap();
         let text = text.replace("fn run", "pub fn run").replace("drainline_sdk::plugin!(run);", "");
         code += &format!("mod {name} {{ #[allow(unused_imports)] use super::*; {text} }}");
     }
-    project.write("src/lib.rs", code);
-    let manifest = fs::read_to_string(project.path("Cargo.toml")).unwrap();
-    project.write(
-        "Cargo.toml",
-        manifest.replace("\"sdk\" }", "\"sdk\", features = [\"http\", \"archive\"] }"),
-    );
+    let batch = Project::new("greet", "rust", &["--batch"]).await.read("src/lib.rs");
+    let exported = "drainline_sdk::batch_plugin!(run_batch);";
+    let batch = adapted(&batch, &[("fn run_batch", "pub fn run_batch"), (exported, "")]);
+    project.write("src/lib.rs", format!("{code} mod greet_all {{ {batch} }}"));
+    project.use_features(&["http", "archive"]);
     deployment.site.write("plugins/greet.wasm", project.build().await);
     until("the new version", async || {
         deployment.host.run("greet", json!({"try": "transient"})).await["state"] == "failed"
@@ -235,22 +201,21 @@ async fn in_rust() {
     deployment.check_throttling().await;
     deployment.check_meta().await;
     deployment.check_zip().await;
+    deployment.check_shapes().await;
     let job = deployment.host.run("greet", json!({"try": "export", "user": "alice"})).await;
     assert_eq!(dump::Dump::of(&deployment.host, &job).await.bytes("b.txt"), b"second");
     let squares = deployment.output(json!({"try": "squares"})).await;
     assert!(squares.lines().eq((0..1_000_000_u64).map(|n| format!("{n},{}", n * n))));
+    deployment.check_shared_failure().await;
     deployment.check_reading().await;
     deployment.check_denial(1, "HTTP request denied").await;
 }
 
 #[tokio::test]
 async fn in_python() {
-    let project = Project::new("python").await;
-    project.write("post.py", example(GUIDE, "Reach outside", "python"));
-    project.write("pack.py", example(GUIDE, "Write a zip", "python"));
-    project.wrap("app.py", "py");
+    let project = wrapped("python", "app.py").await;
     let deployment = Deployment::with(project.build().await).await;
-    project.sh("mypy greet.py pack.py post.py web.py").await;
+    project.sh("mypy contents.py greet.py greet_all.py pack.py post.py web.py").await;
 
     deployment.check_greeting().await;
     deployment.check_ways_to_end().await;
@@ -258,7 +223,9 @@ async fn in_python() {
     deployment.check_throttling().await;
     deployment.check_meta().await;
     deployment.check_zip().await;
+    deployment.check_shapes().await;
     deployment.check_reading().await;
+    deployment.check_shared_failure().await;
     // Without the decorator, a 429 is a transient failure and no crash.
     deployment.service.queue([Answer::new(429, "").header("retry-after", "0")]);
     let job = deployment.run(json!({"try": "bare"}), &["failed", "succeeded"]).await;
@@ -268,13 +235,7 @@ async fn in_python() {
 
 #[tokio::test]
 async fn in_javascript() {
-    let project = Project::new("js").await;
-    // The example uses a function of the scaffold's, so it joins that file.
-    let scaffold = fs::read_to_string(project.path("plugin.js")).unwrap();
-    let scaffold = adapted(&scaffold, &[("const stage", "const greeting")]);
-    project.write("post.js", scaffold + &example(GUIDE, "Reach outside", "js"));
-    project.write("pack.js", example(GUIDE, "Write a zip", "js"));
-    project.wrap("plugin.js", "js");
+    let project = wrapped("js", "plugin.js").await;
     let deployment = Deployment::with(project.build().await).await;
     project.sh("mv greet.js plugin.js && npm run check").await;
 
@@ -284,5 +245,6 @@ async fn in_javascript() {
     deployment.check_throttling().await;
     deployment.check_meta().await;
     deployment.check_zip().await;
+    deployment.check_shapes().await;
     deployment.check_denial(2, "NetworkError").await;
 }

@@ -6,7 +6,8 @@ mod limits;
 mod mail;
 mod ntfy;
 mod oauth;
-mod relay;
+pub mod relay;
+mod signals;
 mod webhook;
 mod wiki_to_inbox;
 
