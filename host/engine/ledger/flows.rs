@@ -44,7 +44,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// A cancel loads no scope, since none of them matters after it.
-    pub fn count_in_scopes(&mut self, seq: i64, scopes: &[u32], stage: &Arc<str>, more: [i32; 2]) {
+    fn count_in_scopes(&mut self, seq: i64, scopes: &[u32], stage: &Arc<str>, more: [i32; 2]) {
         for number in scopes {
             let Some(scope) = self.scopes.get_mut(&item_key(seq, *number)) else { continue };
             let counts = scope.counts.remove(stage).unwrap_or_default();

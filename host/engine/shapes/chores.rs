@@ -150,9 +150,6 @@ async fn send_page(
         promised = promised.saturating_sub(is_item.into());
     }
     ledger.drop_mark(seq, own);
-    if page + 1 < pages {
-        return Ok(Some(Chore::HandOver { sender, targets, page: page + 1, pages, promised }));
-    }
-    ledger.count_in_scopes(seq, sender.scopes(), &sender.stage, [-1, 0]);
-    Ok(None)
+    let page = page + 1;
+    Ok((page < pages).then_some(Chore::HandOver { sender, targets, page, pages, promised }))
 }

@@ -95,8 +95,6 @@ pub fn send_all<'a>(
         ledger.put_mark(seq, spool_mark(sender.number, pages), stored(&page));
         pages += 1;
     }
-    // Until the last is sent, the scopes count the sender as unfinished.
-    ledger.count_in_scopes(seq, sender.scopes(), &sender.stage, [1, 0]);
     let chore =
         Chore::HandOver { sender, targets: targets.into(), page: 0, pages, promised: items };
     ledger.change_chores(seq, |chores| chores.push(chore));
@@ -138,8 +136,9 @@ pub fn send_notice<'a>(
     notice: &'a Notice,
 ) {
     let Settlement { ticket, request, child_keys, .. } = settlement;
-    // A failure comes before what the item emits once it is mended.
-    let row = row_for(ledger, sender, &notice.stage, || sender.path() + "+");
+    // Its failures come in turn, and before what the item emits once it is mended.
+    let number = ledger.job(job_seq(ticket.key)).map_or(0, |job| job.items);
+    let row = row_for(ledger, sender, &notice.stage, || format!("{}+{number:06x}", sender.path()));
     let row = QueueRow {
         is_notice: true,
         limit_key: child_keys.first().cloned().unwrap_or_default(),

@@ -134,12 +134,17 @@ fn failures_if_complete(
     join: &str,
 ) -> Option<u32> {
     let gathering = gatherings(ledger, seq, scope)?.get(join).copied().unwrap_or_default();
-    let counts = match scope {
+    let flow = ledger.flow(seq)?;
+    let counts: Vec<_> = match scope {
         Some(number) => {
             let counts = ledger.scopes.get(&item_key(seq, number))?.counts.iter();
             counts.map(|(stage, counts)| (stage, *counts)).collect()
         }
-        None => counts_of_job(ledger.flow(seq)?),
+        None => flow
+            .tally
+            .iter()
+            .map(|(stage, [open, _, failed, _])| (stage, [*open, *failed]))
+            .collect(),
     };
     let upstream = counts.into_iter().filter(|(stage, _)| ledger.shapes.may_reach(stage, join));
     let [open, failed] =
@@ -147,18 +152,19 @@ fn failures_if_complete(
     let rule = ledger.shapes.join(join);
     let is_complete = gathering.item.is_none()
         && open == 0
+        && !is_spooled_for(ledger, flow, scope, join)
         && (failed == 0 || rule.is_some_and(|rule| rule.bears_failures))
         && (gathering.arrived > 0 || rule.is_some_and(|rule| rule.runs_empty));
     is_complete.then_some(failed)
 }
 
-fn counts_of_job(flow: &Flow) -> Vec<(&Arc<str>, [u32; 2])> {
-    let items = flow.tally.iter().map(|(stage, [open, _, failed, _])| (stage, [*open, *failed]));
-    let senders = flow.chores.iter().filter_map(|chore| match chore {
-        Chore::HandOver { sender, .. } => Some((&sender.stage, [1, 0])),
-        _ => None,
-    });
-    items.chain(senders).collect()
+/// It goes by the routes that the values have taken, which a reload may since have removed.
+fn is_spooled_for(ledger: &Ledger<'_>, flow: &Flow, scope: Option<u32>, join: &str) -> bool {
+    flow.chores.iter().any(|chore| {
+        let Chore::HandOver { sender, targets, .. } = chore else { return false };
+        scope.is_none_or(|number| sender.scopes().contains(&number))
+            && targets.iter().any(|it| **it == *join || ledger.shapes.may_reach(it, join))
+    })
 }
 
 fn make_item(

@@ -46,7 +46,9 @@ pub(super) async fn load(
         let (Some(job), Some(row)) = (ledger.job(seq), ledger.item(key)) else { continue };
         let size = job.items as usize + settlement.count_children();
         let is_large = size > COUNTED_FROM.min(ledger.shapes.at_once as usize);
-        if job.flow.is_none() && (is_large || ledger.shapes.leads_to_join(&row.stage)) {
+        // A reload may have come since its values were routed.
+        let arrives = settlement.targets().iter().any(|stage| ledger.shapes.join(stage).is_some());
+        if job.flow.is_none() && (is_large || arrives || ledger.shapes.leads_to_join(&row.stage)) {
             uncounted.insert(seq);
         }
         marks.extend(row.scopes().iter().map(|number| (seq, Scope::mark(*number))));

@@ -15,11 +15,13 @@ pub struct Driver {
     /// Held through each commit.
     pub coordinator: Mutex<Coordinator<Reply>>,
     pub began: Instant,
+    shapes: Mutex<Arc<Shapes>>,
 }
 
 impl Driver {
     pub fn new(host: HostId) -> Self {
-        Self { coordinator: Mutex::new(Coordinator::new(host)), began: Instant::now() }
+        let coordinator = Mutex::new(Coordinator::new(host));
+        Self { coordinator, began: Instant::now(), shapes: Mutex::default() }
     }
 }
 
@@ -67,6 +69,13 @@ impl Rig {
         }
     }
 
+    /// Until it is reopened.
+    pub async fn reshape(&self, shapes: Shapes) {
+        let shapes = Arc::new(shapes);
+        self.driver.coordinator.lock().await.reshape(shapes.clone());
+        *self.driver.shapes.lock().await = shapes;
+    }
+
     /// Makes the coordinator's next commit, if it has one.
     pub async fn step(&self) {
         let (mut coordinator, began) = (self.driver.coordinator.lock().await, self.driver.began);
@@ -82,7 +91,8 @@ impl Rig {
     pub async fn batch(&self, mut commands: Vec<Command>, wants: Vec<Want>) -> Outcome {
         let _one_at_a_time = self.driver.coordinator.lock().await;
         commands.extend(self.link.take_news().lost.into_iter().map(Command::Recover));
-        let batch = Batch { host: self.host_id(), commands, wants, ..Batch::default() };
+        let shapes = self.driver.shapes.lock().await.clone();
+        let batch = Batch { host: self.host_id(), commands, wants, shapes, ..Batch::default() };
         let mut outcome = self.commit(Arc::new(batch)).await.unwrap();
         outcome.claims.sort_by_key(|claim| claim.ticket.key);
         outcome
@@ -111,6 +121,26 @@ impl Rig {
 
     pub async fn delete(&self, id: JobId) -> Result<bool> {
         answer!(Done, self.ask(Command::Delete(id)))
+    }
+
+    pub async fn wake(&self, id: JobId) -> Result<Woken> {
+        answer!(Woken, self.ask(Command::Wake(id)))
+    }
+
+    pub async fn signal(
+        &self,
+        id: JobId,
+        name: &str,
+        line: &[u32],
+        body: &str,
+    ) -> Result<Signalled> {
+        let signal = NewSignal { name: name.into(), line: line.into(), body: body.into() };
+        answer!(Signalled, self.ask(Command::Signal(id, Arc::new(signal))))
+    }
+
+    /// Takes a step in the job's chores. False if it has no more.
+    pub async fn proceed(&self, id: JobId) -> Result<bool> {
+        answer!(Done, self.ask(Command::Continue(id)))
     }
 
     pub async fn set_paused(&self, stage: String, paused: bool) -> Result<bool> {

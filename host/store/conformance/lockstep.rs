@@ -1,6 +1,8 @@
 //! Gives both databases the same seeded run of operations, and expects the same answers. In one
 //! of the runs the deployment moves from SQLite to PostgreSQL on the way.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -8,11 +10,14 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::rig::*;
+use crate::engine::shapes::jobs_with_chores;
 use crate::engine::*;
 use crate::store::*;
 
 const STEPS: usize = 250;
-const STAGES: [&str; 3] = ["a", "b", "c"];
+const STAGES: [&str; 4] = ["a", "b", "c", "slow"];
+/// So few that hand-overs and controls often go in steps.
+const AT_ONCE: u32 = 3;
 const STATES: [State; 5] =
     [State::Queued, State::Running, State::Succeeded, State::Failed, State::Cancelled];
 
@@ -20,7 +25,10 @@ const STATES: [State; 5] =
 async fn both_databases_answer_alike_even_across_a_move() {
     let _server = crate::servers::Postgres::shared();
     for seed in 0..4 {
-        let run = |rig| Run { rig, random: Rng::with_seed(seed), jobs: vec![], held: vec![] };
+        let run = |rig| {
+            let (jobs, seqs, held) = Default::default();
+            Run { rig, random: Rng::with_seed(seed), has_shapes: seed % 2 == 1, jobs, seqs, held }
+        };
         let mut runs =
             [run(Rig::sqlite().await), run(Rig::postgres().await), run(Rig::sqlite().await)];
         for step in 0..STEPS {
@@ -38,7 +46,10 @@ async fn both_databases_answer_alike_even_across_a_move() {
 struct Run {
     rig: Rig,
     random: Rng,
+    has_shapes: bool,
     jobs: Vec<JobId>,
+    /// Of those that have been claimed.
+    seqs: BTreeMap<JobId, i64>,
     /// Some are stale.
     held: Vec<Claim>,
 }
@@ -68,7 +79,10 @@ impl Run {
 
     /// What was seen, less the ids and times that must differ.
     async fn step(&mut self) -> String {
-        let seen = [self.act().await, self.observe().await].join("\n");
+        if self.has_shapes {
+            self.rig.reshape(shapes(AT_ONCE)).await;
+        }
+        let seen = [self.act().await, self.observe().await, self.observe_job().await].join("\n");
         self.jobs
             .iter()
             .enumerate()
@@ -84,21 +98,34 @@ impl Run {
     }
 
     async fn act(&mut self) -> String {
-        let (stage, id) = (STAGES[self.random.usize(..3)], self.recent_job());
-        match self.random.u8(..32) {
+        let stage = STAGES[self.random.usize(..3 + usize::from(self.has_shapes))];
+        let id = self.recent_job();
+        match self.random.u8(..if self.has_shapes { 42 } else { 32 }) {
             0..6 => self.submit().await,
             6..13 => {
                 let mut claims = self.rig.take_all(stage).await;
                 claims.sort_by_key(|claim| {
                     self.jobs.iter().position(|id| *id == claim.ticket.item.job)
                 });
-                let show = |Claim { ticket, input, request, history, checkpoint, .. }: &Claim| {
+                let show = |claim: &Claim| {
+                    let Claim {
+                        ticket,
+                        purpose,
+                        input,
+                        request,
+                        history,
+                        checkpoint,
+                        arrivals,
+                        ..
+                    } = claim;
+                    let Ticket { item, run, .. } = ticket;
                     format!(
-                        "{} {} {input} {request} {history:?} {checkpoint:?}\n",
-                        ticket.item, ticket.run
+                        "{item} {run} {purpose:?} {input} {request} {history:?} {checkpoint:?} {arrivals:?}\n"
                     )
                 };
                 let shown = claims.iter().map(show).collect();
+                self.seqs
+                    .extend(claims.iter().map(|it| (it.ticket.item.job, job_seq(it.ticket.key))));
                 self.held.extend(claims);
                 shown
             }
@@ -109,12 +136,26 @@ impl Run {
                 "{:?}",
                 self.rig.set_paused(stage.into(), self.random.u8(..4) == 0).await.unwrap()
             ),
+            32 => format!("{:?}", self.rig.wake(id).await.unwrap()),
+            33..36 => {
+                let (line, body) =
+                    (&[0][..self.random.usize(..2)], self.random.u8(..2).to_string());
+                format!("{:?}", self.rig.signal(id, "go", line, &body).await.unwrap())
+            }
+            36.. => {
+                let jobs = jobs_with_chores(&mut self.rig.store.clone()).await.unwrap();
+                let id = self.random.choice(&jobs).map_or(id, |id| *id);
+                format!("{jobs:?} {}", self.rig.proceed(id).await.unwrap())
+            }
             _ => format!("{:?}", self.rig.retry(id).await.unwrap()),
         }
     }
 
     async fn submit(&mut self) -> String {
+        let on_end = self.maybe(&["slow"]).map(Arc::from);
+        let terms = Terms { max_items: Some(12), on_end, ..Terms::default() };
         let job = NewJob {
+            terms: Some(terms).filter(|_| self.has_shapes && self.random.u8(..4) > 0),
             pipeline: self.maybe(&["q"]).unwrap_or("p".into()),
             owner: self.maybe(&["ann", "bob"]),
             idempotency_key: self.maybe(&["1", "2", "3", "4", "5"]),
@@ -140,7 +181,12 @@ impl Run {
             let saved = checkpoint(&[0, self.random.u8(..)], 0, &["\"\\\\\"", "null"]);
             self.rig.checkpoint(claim.ticket, saved).await.unwrap();
         }
-        let step = match self.random.u8(..12) {
+        let ancestors = self.rig.ancestors(claim.ticket.item).await.unwrap();
+        claim.ancestors = ancestors.clone().unwrap_or_default();
+        let step = match self.random.u8(..if self.has_shapes { 19 } else { 12 }) {
+            12..14 => awaiting(&["go"], claim.line()),
+            14..16 => succeed(&["1", "2"], &["b", "c"]),
+            16.. => succeed(&["3"], &["c"]),
             0..3 => succeed(&[], &[next]),
             3 if self.random.bool() => succeed(&["1", &"2".repeat(3000)], &[next]),
             3 => succeed(&["1", "[2]"], &[next]),
@@ -156,20 +202,52 @@ impl Run {
         );
         let settled = self.rig.end(&claim, step).await;
         format!(
-            "{settled:?} {inherited:?} {:?}",
+            "{settled:?} {ancestors:?} {inherited:?} {:?}",
             self.rig.parts_in_use(claim.ticket.item).await.unwrap()
         )
     }
 
-    async fn observe(&mut self) -> String {
-        let id = self.recent_job();
-        let mut job = self.rig.job(id, Span::Whole, usize::MAX).await.unwrap();
+    fn some_span(&mut self) -> Span {
+        match self.random.u8(..6) {
+            0 | 1 => Span::Whole,
+            2 => Span::Cut,
+            3 => Span::Summary,
+            _ => Span::Page {
+                first: self.random.u32(..3),
+                limit: self.random.u32(1..4),
+                stage: self.maybe(&STAGES).map(Arc::from),
+                state: self.random.bool().then(|| STATES[self.random.usize(..5)]),
+            },
+        }
+    }
+
+    async fn observe_job(&mut self) -> String {
+        let (id, span) = (self.recent_job(), self.some_span());
+        let mut job = self.rig.job(id, span.clone(), usize::MAX).await.unwrap();
         if let Some(job) = &mut job {
             let artifact_times = job.artifacts.iter_mut().flat_map(|file| &mut file.expires_at);
             let times = artifact_times.chain([&mut job.created_at]).chain(&mut job.finished_at);
             times.for_each(|time| *time = Timestamp::UNIX_EPOCH);
             job.items.iter_mut().flat_map(|item| &mut item.due_in).for_each(|wait| *wait = HOUR);
         }
+        let (item, number) = (self.random.u32(..3), self.random.u32(..2));
+        let which = if self.random.bool() {
+            Files::Of(vec![item + 1, 0])
+        } else {
+            Files::Published(item, number)
+        };
+        let files = self.rig.artifacts(id, which, 2).await.unwrap();
+        let files = Vec::from_iter(files.iter().map(|file| file.id));
+        let is_mid_control = self.rig.revision(id).await.unwrap().map(|it| it.is_mid_control);
+        // Those of an erased job wait for a purge.
+        let marks = match self.seqs.get(&id).filter(|_| job.is_some()) {
+            Some(seq) => self.rig.marks(*seq).await,
+            None => Vec::new(),
+        };
+        format!("{span:?} {job:?}\n{files:?} {is_mid_control:?}\n{marks:?}")
+    }
+
+    async fn observe(&mut self) -> String {
         let mut stats = self.rig.stats().await.unwrap();
         stats.stages.iter_mut().flat_map(|stage| &mut stage.oldest).for_each(|age| *age = HOUR);
         let filter = Filter {
@@ -182,6 +260,6 @@ impl Run {
         };
         let (page, next) = self.rig.listed(filter.clone(), None, 3).await;
         let (rest, _) = self.rig.listed(filter.clone(), next, 100).await;
-        format!("{job:?}\n{stats:?}\n{filter:?} {page:?} {rest:?}")
+        format!("{stats:?}\n{filter:?} {page:?} {rest:?}")
     }
 }

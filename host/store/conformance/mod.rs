@@ -4,11 +4,13 @@ mod drive;
 mod files;
 mod hosts;
 mod jobs;
+mod joins;
 mod lockstep;
 mod rig;
+mod shapes;
 mod work;
 
-pub use rig::Rig;
+pub use rig::{Rig, output};
 
 macro_rules! suite {
     ($($topic:ident: $($test:ident),+;)+) => {
@@ -56,4 +58,16 @@ suite! {
         purges_side_by_side_leave_nothing_of_an_erased_job,
         large_jobs_expire_a_few_at_a_time,
         plugin_versions_are_kept;
+    joins:
+        a_join_keeps_its_order_through_a_retry_and_a_restart,
+        each_notice_of_an_item_arrives_whole_and_in_turn,
+        a_join_waits_for_spooled_values_whose_route_is_gone,
+        a_value_arrives_though_its_route_went_just_before_the_commit;
+    shapes:
+        marks_sort_by_their_bytes_and_go_with_their_job,
+        a_big_job_goes_in_steps_that_outlast_a_restart,
+        items_linger_until_they_fill_a_batch_or_their_stage_closes,
+        every_span_counts_and_filters_alike_with_a_flow_or_without,
+        a_job_that_is_cut_still_counts_all_its_items,
+        artifacts_are_read_by_item_and_in_pages;
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::drive::Driver;
-use crate::config::{Config, Secret};
+use crate::config::{Batching, Config, Join, Secret, Stage};
 use crate::engine::*;
 use crate::servers::Postgres;
 use crate::store::*;
@@ -92,6 +92,18 @@ impl Rig {
         self.job(id, Span::Whole, usize::MAX).await.unwrap().unwrap()
     }
 
+    /// All of a job's, each with its body.
+    pub async fn marks(&self, seq: i64) -> Vec<(String, String)> {
+        let range =
+            Some(MarkRange { seq, after: String::new(), before: "~".into(), most: u32::MAX });
+        let found = self.consult_job(JobQuery { range, ..JobQuery::default() }).await.unwrap();
+        found.range.into_iter().map(|mark| (mark.name, mark.body)).collect()
+    }
+
+    pub async fn assert_sound(&self) {
+        assert_eq!(survey::survey(&self.config).await.unwrap().faults, [""; 0]);
+    }
+
     pub async fn states(&self, id: JobId) -> (State, Vec<State>) {
         let job = self.read(id).await;
         (job.state, job.items.iter().map(|item| item.state).collect())
@@ -151,6 +163,38 @@ pub fn job(request: &str) -> NewJob {
         max_unfinished: 1_000_000,
         ..NewJob::default()
     }
+}
+
+pub fn big_job(max_items: u32) -> NewJob {
+    NewJob { terms: Some(Terms { max_items: Some(max_items), ..Terms::default() }), ..job("{}") }
+}
+
+/// `a` leads to `b`, and that to `c`, a join for each item of `a`. `slow` lingers for batches of three.
+pub fn shapes(at_once: u32) -> Shapes {
+    shapes_with(at_once, [])
+}
+
+pub fn before(next: &[&str]) -> Stage {
+    Stage { next: strings(next).into_iter().map(Into::into).collect(), ..Stage::default() }
+}
+
+/// As `shapes`, with these stages added or replaced.
+pub fn shapes_with(at_once: u32, more: impl IntoIterator<Item = (&'static str, Stage)>) -> Shapes {
+    let stages = [
+        ("a", before(&["b"])),
+        ("b", before(&["c"])),
+        ("c", Stage { join: Join::ForEach("a".into()), ..Stage::default() }),
+        ("slow", Stage { batch: Some(Batching { size: 3, linger: HOUR }), ..Stage::default() }),
+    ];
+    let stages = stages.into_iter().chain(more).map(|(name, stage)| (name.into(), stage)).collect();
+    let mut shapes = Shapes::of(&Config { stages, ..Config::default() });
+    shapes.at_once = at_once;
+    shapes
+}
+
+pub fn awaiting(names: &[&str], line: Vec<u32>) -> NextStep {
+    let awaited = Awaited { names: strings(names), line, timeout: HOUR, least: Duration::ZERO };
+    NextStep::Await { awaited, keep_checkpoint: true }
 }
 
 pub fn succeed(emitted: &[&str], next: &[&str]) -> NextStep {

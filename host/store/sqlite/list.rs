@@ -59,7 +59,9 @@ fn bounds(db: &Connection, filter: &Filter) -> Result<(i64, i64)> {
         ranges.push(db.first(sql, [stage])?);
     }
     if filter.state.map_or(filter.unfinished, |state| !state.has_ended()) {
-        let sql = "SELECT (SELECT min(key) FROM queue) >> 24, (SELECT max(key) FROM queue) >> 24";
+        // The queue would not do: a job whose children are spooled may have nothing there.
+        let sql = "SELECT (SELECT min(seq) FROM jobs WHERE state <> 3 AND state = 0),
+            (SELECT max(seq) FROM jobs WHERE state <> 3 AND state = 0)";
         ranges.push(db.first(sql, ())?);
     }
     Ok(ranges.into_iter().fold((0, i64::MAX), |(first, last), range| match range {
