@@ -20,6 +20,8 @@ pub struct Totals {
     pub jobs: u64,
     /// Those that were delayed, debounced or made by the schedule. No other total counts them.
     pub timed_jobs: u64,
+    /// Those with a join and a wait. Only `artifact_bytes` counts them too.
+    pub shaped_jobs: u64,
     pub refused_posts: u64,
     pub unanswered_posts: u64,
     pub items: u64,
@@ -55,8 +57,8 @@ struct Case<'a> {
 }
 
 impl<'a> Audit<'a> {
-    pub fn new(seed: u64, hosts: &'a [&'a Host], leases: bool, timed_jobs: u64) -> Self {
-        let totals = Totals { timed_jobs, ..Totals::default() };
+    /// `totals` has those of the other loads.
+    pub fn new(seed: u64, hosts: &'a [&'a Host], leases: bool, totals: Totals) -> Self {
         Self { seed, hosts, leases, rules: Rules::default(), totals }
     }
 
@@ -105,7 +107,7 @@ impl<'a> Audit<'a> {
         let stats = &self.hosts[0].stats().await["jobs"];
         assert_eq!(
             count(&stats["succeeded"]) + count(&stats["failed"]),
-            self.totals.jobs + self.totals.timed_jobs,
+            self.totals.jobs + self.totals.timed_jobs + self.totals.shaped_jobs,
             "the stats: {stats}"
         );
         self.totals

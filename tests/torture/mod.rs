@@ -8,6 +8,7 @@ mod plan;
 mod receiver;
 mod rules;
 mod seat;
+mod shaped;
 mod single;
 mod timed;
 mod trial;

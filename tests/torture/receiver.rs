@@ -34,9 +34,15 @@ impl Receiver {
             ..Self::default()
         });
         let routes = Router::new().route("/{number}/{stage}/{key}/{moment}", post(note));
+        let routes = routes.route("/hand-over", post(note_hand_over));
         tokio::spawn(axum::serve(listener, routes.with_state(receiver.clone())).into_future());
         receiver
     }
+}
+
+/// For an item that gives a moment to aim at, and whose calls are not audited.
+async fn note_hand_over(receiver: State<Arc<Receiver>>) {
+    receiver.before_hand_over.notify_waiters();
 }
 
 async fn note(

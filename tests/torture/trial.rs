@@ -11,6 +11,7 @@ use super::audit::{Audit, Totals};
 use super::load::{Clients, Load};
 use super::receiver::Receiver;
 use super::seat::Seat;
+use super::shaped::{self, Shaped};
 use super::timed::{self, Timed};
 use super::{plan, setting, witness};
 use crate::support::*;
@@ -26,6 +27,7 @@ pub struct Trial {
     receiver: Arc<Receiver>,
     load: Option<Load>,
     timed: Option<Timed>,
+    shaped: Option<Shaped>,
     witness: JoinSet<()>,
     remote_store: bool,
     began: Instant,
@@ -44,6 +46,7 @@ impl Trial {
             receiver,
             load: None,
             timed: None,
+            shaped: None,
             witness: JoinSet::new(),
             remote_store,
             began: Instant::now(),
@@ -54,13 +57,15 @@ impl Trial {
 
     /// The bound on unfinished jobs keeps a slow machine from piling up work without end.
     pub fn config(&self) -> String {
-        format!("max_unfinished_jobs = 40\n{}{}", plan::config(&self.receiver.url), timed::CONFIG)
+        let (main, shaped) = (plan::config(&self.receiver.url), shaped::config(&self.receiver.url));
+        format!("max_unfinished_jobs = 40\n{main}{}{shaped}", timed::CONFIG)
     }
 
     pub fn start_load(&mut self, seats: &[Seat]) {
         let (hosts, receiver) = (seats.iter().map(Seat::url).collect(), self.receiver.url.clone());
         self.witness.spawn(witness::watch(self.receiver.clone(), Vec::clone(&hosts)));
         self.timed = Some(Timed::start(self.seed, Vec::clone(&hosts)));
+        self.shaped = Some(Shaped::start(self.seed, Vec::clone(&hosts), receiver.clone()));
         self.load = Some(Load::start(Clients {
             seed: self.seed,
             hosts,
@@ -113,12 +118,15 @@ impl Trial {
             until("every host to be ready", async || host.get("/readyz").await.status == 200).await;
         }
         let posted = self.timed.take().unwrap().finish(hosts[0]).await;
+        let shaped = self.shaped.take().unwrap().finish().await;
         let_jobs_end(hosts[0]).await;
         let timed_jobs = posted.audit(hosts[0]).await;
+        let (shaped_jobs, artifact_bytes) = shaped.audit(hosts[0]).await;
+        let besides = Totals { timed_jobs, shaped_jobs, artifact_bytes, ..Totals::default() };
 
         let calls = std::mem::take(&mut *self.receiver.calls.lock());
         let totals =
-            Audit::new(self.seed, &hosts, self.remote_store, timed_jobs).run(&ledger, calls).await;
+            Audit::new(self.seed, &hosts, self.remote_store, besides).run(&ledger, calls).await;
         if let Some(ended) = self.witness.try_join_next() {
             ended.expect("a hand-over was not one transaction");
         }
