@@ -80,7 +80,8 @@ async fn load(
         wanted.retain(|number| asked.insert(*number));
     }
     let of_failed = past.ended.iter().flat_map(|item| failures.scopes(item.key));
-    let notices = ledger.unfinished_of(seq).filter(|row| row.is_notice);
+    let is_notice = |row: &&QueueRow| row.is_notice || flow.ending == Some(item_number(row.key));
+    let notices = ledger.unfinished_of(seq).filter(is_notice);
     let scopes = BTreeSet::from_iter(of_failed.chain(notices.flat_map(QueueRow::scopes)));
     let marks = Vec::from_iter(scopes.into_iter().map(|number| (seq, Scope::mark(*number))));
     if !marks.is_empty() {
@@ -150,6 +151,7 @@ fn rerun(
             undo_failure(ledger, failures, outdated(&item.key), item);
         }
     }
+    plan.outdated.iter().for_each(|number| ledger.fail_scope(item_key(job.seq, *number)));
     ledger.change_flow(job.seq, |flow| {
         flow.ending = flow.ending.filter(|it| !plan.comes_before(*it))
     });

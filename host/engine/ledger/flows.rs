@@ -53,6 +53,14 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    /// For a notice that a retry has voided. If it heads a scope it has failed, and there it stays so,
+    /// or the joins that it held back would run.
+    pub fn fail_scope(&mut self, key: i64) {
+        if let Some(Scope { stage, counts, .. }) = self.scopes.get_mut(&key) {
+            counts.insert(stage.clone(), [0, 1]);
+        }
+    }
+
     /// Takes in those of the marks that are scopes, unless it knows them better.
     pub fn admit_scopes(&mut self, marks: &[Mark]) {
         for Mark { seq, name, body } in marks {

@@ -2,7 +2,7 @@
 
 use super::rig::*;
 use crate::config::{Join, Stage};
-use crate::engine::State::{Failed, Succeeded};
+use crate::engine::State::{Cancelled, Failed, Queued, Succeeded};
 use crate::engine::shapes::arrivals;
 use crate::engine::*;
 
@@ -76,4 +76,15 @@ pub async fn a_value_arrives_though_its_route_went_just_before_the_commit(rig: R
     rig.accept(NewJob { stage: "first".into(), ..job("{}") }).await;
     rig.run("first", succeed(&["1"], &["all"])).await;
     assert_eq!(joined(&rig, "all").await, (Some(1), strings(&["1"])));
+}
+
+pub async fn a_notice_that_a_retry_voids_sets_off_no_join(rig: Rig) {
+    let join = Stage { join: Join::ForEach("a".into()), join_empty: true, ..Stage::default() };
+    let first = Stage { on_failure: Some("a".into()), ..Stage::default() };
+    rig.reshape(shapes_with(100, [("first", first), ("c", join)])).await;
+    let id = rig.accept(NewJob { stage: "first".into(), ..job("{}") }).await;
+    rig.run("first", fail(Some("a"))).await;
+    rig.run("a", fail(None)).await;
+    assert_eq!(rig.retry(id).await.unwrap(), Retried::Done);
+    assert_eq!(rig.states(id).await, (Queued, vec![Queued, Cancelled]));
 }

@@ -60,6 +60,7 @@ suite! {
         plugin_versions_are_kept;
     joins:
         a_join_keeps_its_order_through_a_retry_and_a_restart,
+        a_notice_that_a_retry_voids_sets_off_no_join,
         each_notice_of_an_item_arrives_whole_and_in_turn,
         a_join_waits_for_spooled_values_whose_route_is_gone,
         a_value_arrives_though_its_route_went_just_before_the_commit;
