@@ -1,5 +1,7 @@
 //! The store in memory, as the rules see it once they are under way.
 
+use std::ops::Bound::Excluded;
+
 use anyhow::Result;
 
 use super::memory::{Lock, Memory};
@@ -26,7 +28,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn is_locked(&self, row: &QueueRow) -> bool {
-        self.locked == Some(job_seq(row.key))
+        self.locked == Some(job_seq(row.key)) || self.memory.locked_rows.contains(&row.key)
     }
 
     pub fn head(&self, lane: &Lane, most: u32) -> Head {
@@ -38,6 +40,24 @@ impl<'a> Reader<'a> {
         rows.truncate(most as usize);
         others.retain(|row| !lane.is_plain() || row.due_at > self.now);
         Head { rows, next_due: others.first().map(|row| row.due_at) }
+    }
+
+    fn lingering(
+        &self,
+        matches: impl Fn(Lane) -> bool,
+        time: fn(&QueueRow) -> i64,
+        until: i64,
+    ) -> Vec<QueueRow> {
+        let lingers = |row: &&QueueRow| {
+            row.why == Why::Batch
+                && (self.now + 1..=until).contains(&time(row))
+                && row.lane().is_some_and(&matches)
+                && !self.is_locked(row)
+        };
+        let mut rows = Vec::from_iter(self.memory.queue.values().filter(lingers).cloned());
+        rows.sort_by_key(time);
+        rows.truncate(LINGERING_AT_ONCE as usize);
+        rows
     }
 }
 
@@ -62,7 +82,9 @@ impl Source for Reader<'_> {
             queue.values().filter(|row| row.hold.is_some() && query.held_in.contains(&row.stage));
         found.held = held.map(HeldItem::from).collect();
         let rows = |seq: &i64| {
-            (self.locked != Some(*seq)).then(|| self.memory.queue_of(*seq).cloned().collect())
+            let rows = Vec::from_iter(self.memory.queue_of(*seq).cloned());
+            (self.locked != Some(*seq) && !rows.iter().any(|row| self.is_locked(row)))
+                .then_some(rows)
         };
         found.jobs = query.jobs.iter().map(rows).collect();
         let first = |seq: &i64| match queue.get(&item_key(*seq, 0)).filter(|row| row.run == 0) {
@@ -71,6 +93,52 @@ impl Source for Reader<'_> {
             Some(row) => First::Found((self.memory.jobs[seq].0.clone(), row.clone()).into()),
         };
         found.firsts = query.firsts.iter().map(first).collect();
+        for (lane, until) in query.lingering {
+            found.lingering.extend(self.lingering(|it| it == lane, |row| row.due_at, until));
+        }
+        for (stage, until) in query.lingering_in {
+            found.lingering.extend(self.lingering(
+                |it| it.stage == stage,
+                |row| row.born_at,
+                until,
+            ));
+        }
+        Ok(found)
+    }
+
+    async fn read_job(&mut self, query: JobQuery) -> Result<JobFound> {
+        let (memory, mut found) = (self.memory, JobFound::default());
+        let mark = |((seq, name), body): (&(i64, String), &String)| Mark {
+            seq: *seq,
+            name: name.clone(),
+            body: body.clone(),
+        };
+        found
+            .marks
+            .extend(query.marks.iter().filter_map(|it| memory.marks.get_key_value(it)).map(mark));
+        if let Some(MarkRange { seq, after, before, most }) = query.range {
+            let later = memory.marks.range((Excluded((seq, after)), Excluded((seq, before))));
+            found.range.extend(later.take(most as usize).map(mark));
+        }
+        for seq in query.tallies {
+            let queued = memory.queue_of(seq).map(|row| (seq, row.stage.clone(), State::Queued, 1));
+            let ended = memory.ended_of(seq).map(|row| (seq, row.stage.clone(), row.state, 1));
+            found.tallies.extend(queued.chain(ended));
+        }
+        for key in &query.items {
+            match memory.queue.get(key) {
+                Some(row) if self.is_locked(row) => found.is_locked = true,
+                row => found.rows.extend(row.cloned()),
+            }
+            found.ended.extend(memory.ended.get(key).cloned());
+        }
+        if let Some((first, most)) = query.stretch {
+            let rows = memory.queue_of(job_seq(first));
+            let rows = rows.filter(|row| row.key >= first && !self.is_locked(row));
+            found.rows.extend(rows.take(most as usize).cloned());
+        }
+        let value = |(key, number)| memory.stashed(key, number).map(|value| value.to_string());
+        found.values = query.values.into_iter().map(value).collect();
         Ok(found)
     }
 }

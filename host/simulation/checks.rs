@@ -24,6 +24,7 @@ impl World {
         assert!(!host.stopped.contains(&claim.stage), "a stopped stage starts {claim:?}");
         self.totals.note(match claim.purpose {
             Purpose::Run => "calls",
+            Purpose::Along => panic!("no stage takes batches, but one has {claim:?}"),
             Purpose::Ahead => "calls claimed ahead",
             Purpose::Alone => "suspects run alone",
             Purpose::Fail(_) => return self.totals.note("items failed without a call"),

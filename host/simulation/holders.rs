@@ -99,6 +99,7 @@ impl Model {
                 item.checkpoint = item.checkpoint.take().filter(|_| *keep_checkpoint);
                 return;
             }
+            NextStep::Await { .. } => panic!("only the calls in `shapes` wait for signals"),
             NextStep::Fail { notice } => (
                 State::Failed,
                 Vec::from_iter(notice.iter().map(|it| child(&it.stage, &it.input, true))),

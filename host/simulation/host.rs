@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::calls::Call;
-use crate::config::{Config, Stage};
+use crate::config::{Config, Route, Stage};
 use crate::engine::*;
 
 /// In the order of the stop.
@@ -91,7 +91,7 @@ impl Host {
             let later = STAGES[place + 1..].iter().map(|name| name.to_string());
             let soon = Duration::from_millis(random.u64(50..2000));
             let stage = Stage {
-                next: later.clone().take(random.usize(1..3)).collect(),
+                next: later.clone().take(random.usize(1..3)).map(Route::from).collect(),
                 on_failure: later.take(random.usize(..3)).next_back(),
                 concurrency: random.u32(1..5),
                 max_attempts: random.u32(1..4),
@@ -117,7 +117,7 @@ impl Host {
             let own = self.config.get_mut(&name).map(|stage| {
                 stage.slice = rules.stages[&*name].slice;
                 let Stage { concurrency, give_up_after, slice, .. } = *stage;
-                StageRules { concurrency, give_up_after, digest, slice, policy }
+                StageRules { concurrency, give_up_after, digest, slice, along: 0, policy }
             });
             self.coordinator.configure(&name, own);
         }

@@ -26,7 +26,10 @@ pub struct Memory {
     pub job_counts: Counts,
     pub item_counts: BTreeMap<Arc<str>, Counts>,
     pub cards: BTreeMap<String, CardRow>,
+    pub marks: BTreeMap<(i64, String), String>,
     pub wall: i64,
+    /// Queue rows that another transaction has, without their job's.
+    pub locked_rows: BTreeSet<i64>,
     /// By pipeline and key.
     merged_keys: BTreeMap<(String, String), (i64, Arc<str>)>,
     paused: BTreeSet<Arc<str>>,
@@ -70,10 +73,22 @@ impl Memory {
         self.jobs.values().find(|(row, _)| row.id == id)
     }
 
+    pub fn stashed(&self, key: i64, number: u32) -> Option<&Arc<str>> {
+        self.bodies.get(&key)?.stash.get(number as usize)
+    }
+
+    pub fn input(&self, key: i64) -> &Arc<str> {
+        let parent = self.queue.get(&key).map_or_else(|| self.ended[&key].parent, |row| row.parent);
+        let input = &self.bodies[&key].input;
+        stash::named_by(input).zip(parent).map_or(input, |(number, parent)| {
+            self.stashed(item_key(job_seq(key), parent), number).expect("a value is not stashed")
+        })
+    }
+
     fn load(&self, batch: &Batch, lock: Option<Lock>) -> Loaded {
         let (needs, now) = (Needs::of(batch), batch.not_before);
         let locked_job = lock.and_then(|lock| self.find(lock.job)).map(|(row, _)| row.seq);
-        let locked = |key: i64| Some(job_seq(key)) == locked_job && lock.is_some_and(|it| it.items);
+        let reader = Reader::new(self, now, lock);
         let seqs = (self.last_seq + 1..).take(needs.submits);
         let mut loaded = Loaded {
             now,
@@ -85,7 +100,7 @@ impl Memory {
             ..Loaded::default()
         };
         for row in needs.items.iter().filter_map(|key| self.queue.get(key)) {
-            match locked(row.key) {
+            match reader.is_locked(row) {
                 true => drop(loaded.busy.items.insert(row.key)),
                 false => loaded.queue.push(row.clone()),
             }
@@ -98,16 +113,18 @@ impl Memory {
         }
         let mut guards = needs.guards;
         for (row, job) in needs.whole_jobs.iter().filter_map(|id| self.find(*id)) {
-            if Some(row.seq) == locked_job {
+            let with_items = needs.reach.takes_items_of(row);
+            let rows = Vec::from_iter(self.queue_of(row.seq).filter(|_| with_items).cloned());
+            if Some(row.seq) == locked_job || rows.iter().any(|row| reader.is_locked(row)) {
                 loaded.busy.whole_jobs.insert(row.id);
                 continue;
             }
             loaded.jobs.push(row.clone());
-            loaded.queue.extend(self.queue_of(row.seq).cloned());
+            loaded.queue.extend(rows);
             if needs.pasts.contains(&row.id) {
                 let guard = job.guards().find(|guard| guard.kind == GuardKind::UniqueValue);
                 guards.extend(guard.clone());
-                let ended = self.ended_of(row.seq).cloned().collect();
+                let ended = self.ended_of(row.seq).filter(|_| with_items).cloned().collect();
                 let guard = guard.map(|guard| (guard, job.request.clone()));
                 loaded.pasts.insert(row.id, Past { ended, expired: BTreeSet::new(), guard });
             }
@@ -115,13 +132,12 @@ impl Memory {
         loaded.rivals = guards.into_iter().filter_map(|guard| self.rival(guard)).collect();
         for recovery in needs.recoveries {
             for row in self.queue.values().filter(|row| recovery.names(row)) {
-                match locked(row.key) {
+                match reader.is_locked(row) {
                     true => loaded.busy.recoveries.push(recovery.clone()),
                     false => loaded.queue.push(row.clone()),
                 }
             }
         }
-        let reader = Reader::new(self, now, lock);
         loaded.windows = batch.wants.iter().map(|want| self.window(want, &reader)).collect();
         loaded
     }
@@ -180,6 +196,7 @@ impl Memory {
         }
         for row in &changes.changed_jobs {
             let old = &mut self.jobs.get_mut(&row.seq).unwrap().0;
+            assert!(row.flow.is_some() || row.fence == 0, "a real store would miss this");
             *old = JobRow { priority: old.priority, line: old.line.clone(), ..row.clone() };
         }
         for (row, job, _) in &changes.new_jobs {
@@ -203,8 +220,8 @@ impl Memory {
                 .queue
                 .insert(row.key, QueueRow { priority, limit_key, ..row.clone() })
                 .unwrap();
-            let is_moved =
-                (&old.owner, old.in_line, old.born_at) != (&row.owner, row.in_line, row.born_at);
+            let is_moved = (&old.owner, old.in_line, old.born_at, &old.trail)
+                != (&row.owner, row.in_line, row.born_at, &row.trail);
             assert!(!is_moved || changes.moved_items.contains(row), "a real store would miss this");
             history.iter().for_each(|history| self.body(row.key).history = (*history).into());
         }
@@ -243,9 +260,17 @@ impl Memory {
             );
             history.iter().for_each(|history| self.body(key).history = (*history).into());
         }
+        for (name, body) in &changes.marks {
+            match body {
+                Some(body) => self.marks.insert(name.clone(), body.to_string()),
+                None => self.marks.remove(name),
+            };
+        }
         changes.erased_items.iter().for_each(|key| assert!(self.queue.remove(key).is_some()));
         for job in &changes.erased_jobs {
+            assert_eq!(self.queue_of(job.seq).next(), None, "an erased job has left an item");
             self.jobs.remove(&job.seq);
+            self.marks.retain(|(seq, _), _| *seq != job.seq);
             self.ended.retain(|key, _| job_seq(*key) != job.seq);
             self.bodies.retain(|key, _| job_seq(*key) != job.seq);
         }
@@ -259,16 +284,12 @@ impl Memory {
 
     fn payload(&self, key: i64) -> Payload {
         let ((row, job), body) = (&self.jobs[&job_seq(key)], &self.bodies[&key]);
-        let stashed = stash::named_by(&body.input).zip(self.queue[&key].parent);
-        let input = stashed.map_or(&body.input, |(number, parent)| {
-            &self.bodies[&item_key(row.seq, parent)].stash[number as usize]
-        });
         let content = Content {
             request: job.request.clone(),
-            input: Some(input.clone()),
+            input: Some(self.input(key).clone()),
             history: body.history.clone(),
             checkpoint: body.checkpoint.clone(),
         };
-        Payload { job: row.id, tick: row.tick.clone(), content: Ok(content) }
+        Payload { job: row.id, tick: row.tick.clone(), fence: row.fence, content: Ok(content) }
     }
 }

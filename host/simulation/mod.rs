@@ -16,6 +16,7 @@ mod lines;
 mod memory;
 mod model;
 mod rules;
+mod shapes;
 mod shares;
 mod steady;
 mod submits;

@@ -58,7 +58,14 @@ impl Steady {
                 let policy = rules.0.get(&name).cloned();
                 host.configure(
                     &name,
-                    Some(StageRules { concurrency, give_up_after, digest, slice, policy }),
+                    Some(StageRules {
+                        concurrency,
+                        give_up_after,
+                        digest,
+                        slice,
+                        along: 0,
+                        policy,
+                    }),
                 );
             }
             host

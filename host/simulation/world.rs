@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::engine::*;
 
 /// The store's clock starts in the year 2100, so that it is ahead of a real store's.
-const EPOCH: i64 = 4_102_444_800_000;
+pub const EPOCH: i64 = 4_102_444_800_000;
 const MOST_STEPS: u64 = 200_000;
 
 pub struct World {
