@@ -68,7 +68,11 @@ export async function reuse(run) {
     }),
   });
   const bullmq = nodeTrials("BullMQ", jobs, { library: "bullmq" });
-  const { ours, best } = await race(run, { ...drainline("fresh"), ...drainline("reused") }, bullmq);
+  const { ours, best } = await race(
+    run,
+    { ...drainline("fresh"), ...drainline("reused"), ...drainline("batched") },
+    bullmq,
+  );
   const [reused, fresh] = [ours("reused"), { name: "fresh instances", value: ours("fresh").value }];
   return [
     {
@@ -78,6 +82,7 @@ export async function reuse(run) {
       target: { atLeast: 6 },
     },
     { work: "… against its own default", ...reused, against: fresh },
+    { work: "… in batches of up to 100", ...ours("batched"), against: best(bullmq) },
   ];
 }
 

@@ -19,7 +19,13 @@ pub fn start(runner: &Arc<StageRunner>, claim: Claim, permit: RunPermit) {
     let (host, runner, orders) = (&runner.host, runner.clone(), Arc::<Orders>::default());
     let listed = claim.members().map(|it| host.calls.list(it.ticket, orders.clone())).collect();
     if claim.along.is_empty() {
-        tokio::spawn(host.link.vital(run(runner, claim, permit, (orders, listed))));
+        // Boxed: the runtime copies a task's whole future at each of its steps.
+        tokio::spawn(host.link.vital(Box::pin(run(
+            runner,
+            claim.into(),
+            permit,
+            (orders, listed),
+        ))));
     } else {
         tokio::spawn(host.link.vital(run_batch(runner, claim, permit, (orders, listed))));
     }
@@ -37,7 +43,7 @@ type Listing = (Arc<Orders>, Vec<Listed>);
 
 async fn run(
     runner: Arc<StageRunner>,
-    mut claim: Claim,
+    mut claim: Box<Claim>,
     permit: RunPermit,
     (orders, listed): Listing,
 ) {
@@ -56,7 +62,7 @@ async fn run(
         (_, Some(plugin)) => call::one(&runner, (&setup, plugin), &mut claim, &orders).await,
     };
     drop(listed);
-    conclude(&runner, (setup, plugin), claim, (run, started), slot).await;
+    conclude(&runner, (setup, plugin), &mut claim, (run, started), slot).await;
 }
 
 async fn run_batch(
@@ -87,7 +93,7 @@ async fn run_batch(
     // The slot is freed last, so that the stage is busy until all the results are on their way.
     let others_sent = CancellationToken::new();
     let (mut ended, unsent) =
-        (claims.into_iter().zip(runs), Arc::new(others_sent.clone().drop_guard()));
+        (claims.iter_mut().zip(runs), Arc::new(others_sent.clone().drop_guard()));
     let conclude = |(claim, run), slot| {
         conclude(&runner, (setup.clone(), Some(plugin.clone())), claim, (run, started), slot)
     };

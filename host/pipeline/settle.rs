@@ -62,7 +62,7 @@ pub async fn pass_on(runner: &Arc<StageRunner>, claim: &Claim, slot: Slot) {
 pub async fn conclude(
     runner: &Arc<StageRunner>,
     (setup, plugin): (Arc<StageSetup>, Option<Arc<Plugin>>),
-    mut claim: Claim,
+    claim: &mut Claim,
     (Run { mut end, store, writers }, started): (Run, Timestamp),
     mut slot: Slot,
 ) {
@@ -73,7 +73,7 @@ pub async fn conclude(
     }
     if matches!(end, CallEnd::Returned(GuestExit::Awaiting { .. }))
         && store.is_some()
-        && Box::pin(waits::learn_ancestors(runner, &mut claim)).await.is_none()
+        && Box::pin(waits::learn_ancestors(runner, claim)).await.is_none()
     {
         end = CallEnd::Interrupted;
     }
@@ -87,7 +87,7 @@ pub async fn conclude(
         let rules = runner.host.setup.borrow().rules.clone();
         let plugin = store.map(|store| &store.plugin).or(plugin.as_ref());
         let judge = Judge {
-            claim: &claim,
+            claim,
             stage: &setup.config,
             rules: &rules,
             pacing: store.map(CallStore::pacing).unwrap_or_default(),

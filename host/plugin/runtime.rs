@@ -114,7 +114,8 @@ impl Runtime {
         shape: fn(Vec<GuestExit>) -> T,
     ) -> Running<T> {
         let (shared, count, blocks) = (self.0, calls.len(), sandbox.terms.reads_files());
-        let (work, stop) = abortable(async move {
+        // Boxed: the runtime copies a task's whole future at each of its steps.
+        let (work, stop) = abortable(Box::pin(async move {
             let (began, live) = (Instant::now(), calls.first().map(|call| call.live.clone()));
             let mut run = pin!(call::run(&plugin, &sandbox, entry, calls, &shared.descriptors));
             let exits = poll_fn(|context| {
@@ -126,7 +127,7 @@ impl Runtime {
                 let _ = live.ran_for.set(began.elapsed());
             }
             exits
-        });
+        }));
         let task = match blocks {
             true => shared.guests.spawn_blocking(|| shared.guests.handle().block_on(work)),
             false => shared.guests.spawn(work),
