@@ -14,6 +14,7 @@ use crate::engine::{ItemId, JobId, Signalled};
 use crate::pipeline::{Jobs, Refusal};
 
 pub const LINKS: &str = "/signals/";
+const JOB_ENDED: &str = "The job that this link is for has ended.";
 const BUTTON: &str = r#"<form method="post"><button>Confirm</button></form>"#;
 
 #[derive(Deserialize, IntoParams)]
@@ -132,9 +133,7 @@ pub(super) async fn show_link(app: App, uri: Uri, headers: HeaderMap) -> Respons
             .await
             .map_err(|error| unavailable(&Refusal::Store(error)))?;
         Ok(match job.ok_or_else(job_gone)?.has_ended {
-            true => {
-                pages::page("Nothing is waiting", "The job that this link is for has ended.", "")
-            }
+            true => pages::page("Nothing is waiting", JOB_ENDED, ""),
             false => pages::page(
                 &format!("Send \u{201c}{name}\u{201d}?"),
                 "Nothing is sent until you confirm.",
@@ -173,6 +172,7 @@ pub(super) async fn follow_link(
         let (ItemId { job, number }, name) = verify(&app.jobs, &uri)?;
         let body = body.map(|Extension(Payload(body))| body).unwrap_or_default();
         match app.jobs.signal(job, Some(number), name.into(), &body).await {
+            Ok(Signalled::AlreadyEnded(_)) => Err(Problem::conflict(JOB_ENDED)),
             Ok(answer) => receipt(job, name.into(), answer, job_gone),
             Err(refusal @ Refusal::Malformed(_)) => Err(refusal.into()),
             Err(refusal) => Err(unavailable(&refusal)),
@@ -182,7 +182,7 @@ pub(super) async fn follow_link(
         Ok(receipt) if pages::is_browser(&headers) => {
             let page = pages::page(
                 &format!("Sent \u{201c}{}\u{201d}", receipt.name),
-                "You can close this page.",
+                "If another answer came before it, that one counts. You can close this page.",
                 "",
             );
             (receipt.into_response().status(), page).into_response()

@@ -21,6 +21,20 @@ impl<'a> Graph<'a> {
         Self(graph)
     }
 
+    /// With only the edges that no failure takes.
+    pub fn of_successes(stages: &'a BTreeMap<String, Stage>) -> Self {
+        let mut graph = Self::new(stages).0;
+        for (name, stage) in stages {
+            let is_only_for_failures = |it: &&str| !stage.next_stages().any(|next| next == *it);
+            stage
+                .on_failure
+                .as_deref()
+                .filter(is_only_for_failures)
+                .and_then(|it| graph.remove_edge(name, it));
+        }
+        Self(graph)
+    }
+
     /// Any stage of a pipeline can end a job, and so feeds its `on_end`, unless that leads to it.
     pub fn with_ends(mut self, pipelines: &'a BTreeMap<String, Pipeline>) -> Self {
         for Pipeline { start, on_end, .. } in pipelines.values() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::validate::{Checked, check_pointer, check_target, require};
-use super::{Config, Graph, Join, MAX_SIGNAL_NAMES, Pipeline, Stage, Waiting, YEAR};
+use super::{Config, Graph, Join, JoinNeeds, MAX_SIGNAL_NAMES, Pipeline, Stage, Waiting, YEAR};
 use super::{Route, check_signal_name};
 
 const MOST_ITEMS: u32 = 1_000_000;
@@ -33,6 +33,14 @@ pub fn check_stage(config: &Config, key: &str, stage: &Stage) -> Checked {
     let is_join = stage.join != Join::No;
     require(is_join || stage.join_needs.is_none(), field("join_needs"), "needs `join`")?;
     require(is_join || !stage.join_empty, field("join_empty"), "needs `join`")?;
+    let is_by_input =
+        |limit: &&String| config.limits.get(*limit).is_some_and(|it| it.by_input.is_some());
+    if let Some(limit) = stage.limits.iter().find(is_by_input).filter(|_| is_join) {
+        let why = format!(
+            "{limit} has `by_input`, which has no meaning for a join: its input is always `items.joined`"
+        );
+        return Err((field("limits"), why));
+    }
     if let Join::ForEach(scope) = &stage.join {
         check_target(config, field("join"), scope)?;
     }
@@ -83,7 +91,6 @@ fn check_wait(key: &str, stage: &Stage, wait: &Waiting) -> Checked {
         ("concurrency_per_owner", stage.concurrency_per_owner.is_none()),
         ("slice", stage.slice.is_none()),
         ("limits", stage.limits.is_empty()),
-        ("timeout", stage.timeout == usual.timeout),
         ("max_attempts", stage.max_attempts == usual.max_attempts),
         ("backoff", stage.backoff == usual.backoff),
         ("memory", stage.memory == usual.memory),
@@ -98,6 +105,8 @@ fn check_wait(key: &str, stage: &Stage, wait: &Waiting) -> Checked {
             "has no meaning with `wait`, since such a stage calls no plugin",
         )?;
     }
+    let why = "has no meaning with `wait`: put it inside, as `wait.timeout`";
+    require(stage.timeout == usual.timeout, field("timeout"), why)?;
     let fits = wait.timeout.is_none_or(|it| it.as_millis() > 0 && it <= YEAR);
     require(fits, field("wait.timeout"), "must be from 1ms to a year")?;
     let Some(names) = &wait.signals else {
@@ -147,6 +156,18 @@ pub fn check_joins(config: &Config) -> Checked {
         };
         own.extend(scopes.get(name));
         within.insert(name, own);
+    }
+    let successes = Graph::of_successes(&config.stages);
+    for (name, stage) in &config.stages {
+        let heads = match &stage.join {
+            _ if stage.join_empty || stage.join_needs == Some(JoinNeeds::Ended) => continue,
+            Join::No => continue,
+            Join::ForJob => entries.clone(),
+            Join::ForEach(scope) => [scope.as_str()].into(),
+        };
+        let is_fed = |graph: &Graph<'_>| graph.upstream(name).any(|it| heads.contains(it));
+        let why = "could never fire: every path to it follows a failure, which only `join_needs = \"ended\"` allows";
+        require(is_fed(&successes) || !is_fed(&graph), format!("stages.{name}.join"), why)?;
     }
     for (name, pipeline) in &config.pipelines {
         let mut after_end = pipeline.on_end.iter().flat_map(|stage| graph.reach(stage));

@@ -15,7 +15,7 @@ use super::schedule::{Schedule, Scheduler};
 use super::submit::Gate;
 use super::ticks::TICKS_CHANGED;
 use super::{Answer, Changes, Claim, Command, HostId, Loaded, Outlook, Payload, Rules, Source};
-use super::{Purpose, Shapes, shapes};
+use super::{Purpose, Shapes, Ticket, shapes};
 use super::{Usage, Want, debounce, limits, order, owners, results, stopping, ticks};
 
 #[derive(Clone, Debug, Default)]
@@ -67,6 +67,8 @@ pub struct Outcome {
     /// One for each command, in order.
     pub answers: Vec<Answer>,
     pub claims: Vec<Claim>,
+    /// Claimed too, but only to be given back.
+    pub surplus: Vec<Ticket>,
     pub outlooks: BTreeMap<Arc<str>, Outlook>,
     /// The stages in which it left new work for other hosts, and perhaps `TICKS_CHANGED`.
     pub news: BTreeSet<Arc<str>>,
@@ -133,13 +135,14 @@ pub async fn plan<'a>(
     let tidied = scheduler.stages_to_tidy();
     order::follow(&mut scheduler.ledger, scheduler.board, source, &tidied).await?;
     shapes::linger::follow(&mut scheduler.ledger, scheduler.board, source, &batch.wants).await?;
-    let Schedule { picks, outlooks, mut news } =
+    let Schedule { mut picks, outlooks, mut news } =
         scheduler.run(source, &loaded.paused, &tidied, loaded.may_claim).await?;
     news.extend(scheduler.ledger.events.ticks_changed.then(|| TICKS_CHANGED.into()));
 
+    let surplus = shapes::bulk::surplus(source, &mut picks).await?;
     let mut changes = scheduler.ledger.close();
     (changes.cards, changes.dropped_cards) = board.close();
-    let outcome = Outcome { now: loaded.now, answers, claims: Vec::new(), outlooks, news };
+    let outcome = Outcome { now: loaded.now, answers, claims: Vec::new(), surplus, outlooks, news };
     Ok(Plan { changes, picks, outcome })
 }
 

@@ -95,7 +95,8 @@ impl Committer {
         (answer, starts)
     }
 
-    /// As `end_call`, for an item that has shared another's call.
+    /// As `end_call`, for an item that has shared another's call. That one's end calls for the commit, so
+    /// that their results share it.
     pub fn end_item(
         &self,
         stage: &Arc<str>,
@@ -103,7 +104,7 @@ impl Committer {
         result: Option<Arc<Settlement>>,
     ) -> impl Future<Output = Result<Answer>> + use<> {
         let (reply, answer) = reply(Loan::default());
-        self.tell(|coordinator, _| {
+        self.with(|coordinator, _| {
             coordinator.end_item(stage, ticket, result.map(|it| (it, reply)))
         });
         answer

@@ -19,7 +19,7 @@ use crate::alarm::Alarm;
 use crate::artifacts::{Artifacts, Links};
 use crate::budget::Budget;
 use crate::config::Config;
-use crate::engine::{HostInfo, ItemId, JobId};
+use crate::engine::{HostInfo, ItemId, JobId, Shapes};
 use crate::plugin::{Library, Plugin, Runtime};
 use crate::shutdown::Door;
 use crate::store::{self, Link, PLUGIN_KEPT_FOR, Store};
@@ -130,6 +130,12 @@ impl Host {
 
     pub(super) fn config(&self) -> Arc<Config> {
         self.setup.borrow().config.clone()
+    }
+
+    pub(super) fn shapes(&self) -> Arc<Shapes> {
+        let setup = self.setup.borrow().clone();
+        let plugin = |stage: &str| self.plugins.current(&setup.stages.get(stage)?.config.plugin);
+        setup.shapes.batching_where(|stage| plugin(stage).is_some_and(|it| it.takes_batches()))
     }
 
     /// The host as clients see it, with no trailing slash.

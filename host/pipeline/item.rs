@@ -62,7 +62,7 @@ async fn run(
         (_, Some(plugin)) => call::one(&runner, (&setup, plugin), &mut claim, &orders).await,
     };
     drop(listed);
-    conclude(&runner, (setup, plugin), &mut claim, (run, started), slot).await;
+    conclude(&runner, (setup, plugin), &mut claim, (run, started, fastrand::f64()), slot).await;
 }
 
 async fn run_batch(
@@ -94,8 +94,16 @@ async fn run_batch(
     let others_sent = CancellationToken::new();
     let (mut ended, unsent) =
         (claims.iter_mut().zip(runs), Arc::new(others_sent.clone().drop_guard()));
+    // With the same jitter, items that fail together are tried again together.
+    let chance = fastrand::f64();
     let conclude = |(claim, run), slot| {
-        conclude(&runner, (setup.clone(), Some(plugin.clone())), claim, (run, started), slot)
+        conclude(
+            &runner,
+            (setup.clone(), Some(plugin.clone())),
+            claim,
+            (run, started, chance),
+            slot,
+        )
     };
     let Some(first) = ended.next() else { return };
     let others = join_all(ended.map(|item| conclude(item, Slot::Along(unsent.clone()))));

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use tokio::sync::Notify;
 
@@ -14,18 +15,27 @@ use crate::shutdown::StageControl;
 
 /// How many items a stage with `wait` looks at together, as their waits begin or end.
 const WAITS_AT_ONCE: u32 = 64;
+/// Once closed, such a stage begins this many more waits, in case signalled items are behind them.
+const WAITS_AT_A_STOP: u32 = 2 * WAITS_AT_ONCE;
 
 pub struct StageRunner {
     pub host: Arc<Host>,
     pub name: Arc<str>,
     pub control: StageControl,
     pub metrics: StageMetrics,
+    waits_since_closed: AtomicU32,
 }
 
 impl StageRunner {
     pub fn new(host: Arc<Host>, name: &str) -> Self {
         let metrics = host.metrics.stage(name);
-        Self { host, name: name.into(), control: StageControl::default(), metrics }
+        Self {
+            host,
+            name: name.into(),
+            control: StageControl::default(),
+            metrics,
+            waits_since_closed: AtomicU32::new(0),
+        }
     }
 
     /// None while the stage is not in the config.
@@ -51,6 +61,15 @@ impl StageRunner {
             slice: setup.config.slice,
             policy: setup.policy.clone(),
         })
+    }
+
+    /// A backlog of items that would only begin to wait is no reason to go on with a stop's drain.
+    pub fn note_wait(&self) {
+        if self.control.closed.is_cancelled()
+            && self.waits_since_closed.fetch_add(1, Ordering::Relaxed) >= WAITS_AT_A_STOP
+        {
+            self.control.no_new_items.cancel();
+        }
     }
 
     /// Passes the stop's orders on, and reports the stage's end. `stepped` is notified whenever the

@@ -63,7 +63,7 @@ pub async fn conclude(
     runner: &Arc<StageRunner>,
     (setup, plugin): (Arc<StageSetup>, Option<Arc<Plugin>>),
     claim: &mut Claim,
-    (Run { mut end, store, writers }, started): (Run, Timestamp),
+    (Run { mut end, store, writers }, started, chance): (Run, Timestamp, f64),
     mut slot: Slot,
 ) {
     let (ticket, store) = (claim.ticket, store.as_deref());
@@ -96,7 +96,7 @@ pub async fn conclude(
             started_ms: started.as_millisecond(),
             worked: store.map_or(Duration::ZERO, CallStore::worked),
             saved: store.map(CallStore::saved),
-            chance: fastrand::f64(),
+            chance,
         };
         if let Some((call, answer)) = settle(runner, &judge, end, slot).await {
             runner.metrics.observe(call.outcome, claim.waited, judge.worked);

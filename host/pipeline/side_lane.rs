@@ -20,7 +20,7 @@ pub async fn run(host: Arc<Host>) {
     let Some(lane) = &host.side_lane else { return };
     host.committer.with(|it, _| it.expect_side_lane());
     loop {
-        let shapes = host.setup.borrow().shapes.clone();
+        let shapes = host.shapes();
         lane.with(|it, _| it.reshape(shapes));
         let Some(batch) = lane.with(|it, now| it.next_commit(now)) else {
             lane.rest().await;

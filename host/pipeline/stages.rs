@@ -85,7 +85,7 @@ impl Stages {
     fn brief_coordinator(self: &Arc<Self>) {
         self.add_new();
         let (news, runners) = (self.host.link.take_news(), self.runners.lock());
-        let shapes = self.host.setup.borrow().shapes.clone();
+        let shapes = self.host.shapes();
         self.host.committer.with(|coordinator, _| {
             coordinator.reshape(shapes);
             runners.iter().for_each(|(name, runner)| coordinator.configure(name, runner.rules()));

@@ -7,7 +7,7 @@ use super::runner::StageRunner;
 use super::setup::StageSetup;
 use crate::artifacts::StorageWait;
 use crate::engine::shapes::{signals, waits};
-use crate::engine::{CallEnd, Claim, Ticket, job_seq};
+use crate::engine::{CallEnd, Claim, GuestExit, Ticket, job_seq};
 
 /// The name and body of the first of these signals that is for the item.
 pub async fn earliest(
@@ -49,5 +49,9 @@ pub async fn pass(runner: &StageRunner, setup: &StageSetup, claim: &mut Claim) -
         }
         Some(waits::pass(wait, claim, signal))
     };
-    pass.await.unwrap_or(CallEnd::Lost)
+    let end = pass.await.unwrap_or(CallEnd::Lost);
+    if matches!(end, CallEnd::Returned(GuestExit::Awaiting { .. })) {
+        runner.note_wait();
+    }
+    end
 }

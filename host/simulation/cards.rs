@@ -138,6 +138,8 @@ impl Source for Reader<'_> {
             found.rows.extend(rows.take(most as usize).cloned());
         }
         let value = |(key, number)| memory.stashed(key, number).map(|value| value.to_string());
+        // Its inputs are all small.
+        found.sizes = query.sizes.into_iter().map(|key| (key, 1, 1)).collect();
         found.values = query.values.into_iter().map(value).collect();
         Ok(found)
     }

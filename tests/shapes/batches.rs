@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::rig::list;
 use crate::support::deployment::{Deployment, Store, on_both_stores};
 use crate::support::gates::{gate, log};
 use crate::support::*;
@@ -236,7 +237,7 @@ async fn an_item_with_a_checkpoint_runs_alone(store: Store) {
 
 #[tokio::test]
 async fn a_plugin_with_no_run_batch_gets_an_item_at_a_time() {
-    let config = config("batch.size = 3").replace("scripted", "notify-log");
+    let config = config("batch = { size = 3, linger = '1h' }").replace("scripted", "notify-log");
     let site = Site::new(&config).with_plugins(&["notify-log"]);
     let host = site.start().await;
     let notices = (0..5).map(|n| json!({"event": format!("number.{n}"), "data": {}}));
@@ -314,7 +315,41 @@ async fn a_reused_instance_counts_the_items_of_its_batches() {
     assert_eq!(next["items"][0]["emitted"][0]["served"], 1);
 }
 
+/// Whether they are large by their requests, or by the values that made them.
+async fn large_inputs_make_smaller_batches(store: Store) {
+    let fan =
+        "pipelines.fan.start = 'fan'\nstages.fan = { plugin = 'scripted', next = ['work'] }\n";
+    let deployment = Deployment::new(store, &(fan.to_owned() + &config("batch.size = 100")));
+    let host = deployment.start().await;
+    let padding = "x".repeat(MIB as usize * 9 / 10);
+    let large = json!({"script": [{"do": "batch"}], "padding": padding});
+    assert_eq!(sizes(&run_together(&host, vec![large; 8]).await), [6, 6, 6, 6, 6, 6, 2, 2]);
+
+    host.pause("work").await;
+    let step = json!({"do": "fan", "count": 8, "value": {"padding": padding}, "script": [{"do": "batch"}]});
+    let id = host.submit("fan", json!({"script": [step], "key": 1})).await;
+    host.job_when(&id, |job| list(&job["items"]).len() == 9).await;
+    host.resume("work").await;
+    assert_eq!(sizes(&list(&host.ended(&id).await["items"])[1..]), [6, 6, 6, 6, 6, 6, 2, 2]);
+}
+
+/// Each would otherwise draw a jitter of its own, and come back nearly alone.
+#[tokio::test]
+async fn items_that_fail_together_are_due_together() {
+    let config = config("batch.size = 20\nbackoff = '1h'").replace("max_attempts = 1", "");
+    let site = Site::new(&config);
+    let host = site.start().await;
+    let mut times = Vec::<jiff::Timestamp>::new();
+    for id in submit_together(&host, vec![doing(&[json!({"do": "fail"})]); 20]).await {
+        let job = host.job_when(&id, |job| job["items"][0]["due_at"].is_string()).await;
+        times.push(text(&job["items"][0]["due_at"]).parse().unwrap());
+    }
+    times.sort();
+    assert!(times[19].duration_since(times[0]).as_secs() < 60, "{times:?}");
+}
+
 on_both_stores!(
+    large_inputs_make_smaller_batches,
     one_item_fails_and_the_other_99_succeed_in_the_same_call,
     one_item_traps_and_the_other_99_succeed_at_no_cost,
     a_timeout_costs_only_the_slow_item,

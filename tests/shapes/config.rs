@@ -5,6 +5,9 @@ use crate::support::*;
 /// `a` feeds `b`, unless a case says otherwise, and a case's lines add keys to any of the three.
 fn config(more: &str) -> String {
     let mut config = "pipelines.go.start = \"a\"\n".to_owned();
+    if more.contains("limits") {
+        config += "limits.each = { concurrency = 1, by_input = \"/to\" }\n";
+    }
     for stage in ["a", "b", "c"] {
         if !more.contains(&format!("{stage}.wait")) {
             config += &format!("stages.{stage}.plugin = \"scripted\"\n");
@@ -28,6 +31,9 @@ const REFUSED: &[(&str, &str, &str)] = &[
     ("a.next = ['b', 'c']; b.next = ['c']; c.join = 'b'", "stages.c.join", "must pass through b"),
     ("b.join = true; b.next = ['c']; c.join = 'a'", "stages.c.join", "no wider join"),
     ("b.join = 'b'", "stages.b.join", "could never fire"),
+    ("a.next = []; a.on_failure = 'b'; b.next = ['c']; c.join = true", "stages.c.join", "every path to it follows a failure"),
+    ("a.next = []; a.on_failure = 'b'; b.next = ['c']; c.join = 'a'", "stages.c.join", "every path to it follows a failure"),
+    ("b.join = true; b.limits = ['each']", "stages.b.limits", "each has `by_input`"),
     ("b.join = 'absent'", "stages.b.join", "absent"),
     ("b.join = 1", "line", "expected true, or the name of an earlier stage"),
     ("a.join = true", "pipelines.go.start", "a join, which only `next` can feed"),
@@ -54,6 +60,7 @@ const REFUSED: &[(&str, &str, &str)] = &[
     ("b.wait = { timeout = '1s', on_timeout = 'emit' }", "stages.b.wait.on_timeout", "no meaning without `for`"),
     ("b.wait = { timeout = '1s' }; b.plugin = 'scripted'", "stages.b.plugin", "no meaning with `wait`"),
     ("b.wait = { timeout = '1s' }; b.concurrency = 9", "stages.b.concurrency", "no meaning with `wait`"),
+    ("b.wait = { for = ['a'] }; b.timeout = '3d'", "stages.b.timeout", "as `wait.timeout`"),
     ("b.wait = { timeout = '1s' }; b.batch = { size = 2 }", "stages.b.batch", "no meaning with `wait`"),
 
     ("b.batch = { size = 1001 }", "stages.b.batch.size", "from 1 to 1000"),

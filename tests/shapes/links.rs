@@ -6,6 +6,7 @@ const CONFIG: &str = r#"
 [pipelines]
 approval.start = "fan"
 callback.start = "call"
+joined.start = "first"
 
 [stages.fan]
 next = ["ask"]
@@ -16,11 +17,20 @@ wait = { for = ["yes"] }
 [stages.call]
 next = ["own"]
 [stages.own]
+[stages.first]
+next = ["all"]
+[stages.all]
+join = true
+next = ["approval"]
 "#;
 
 const BROWSER: (&str, &str) = ("accept", "text/html,application/xhtml+xml,*/*;q=0.8");
 
-on_both_stores!(a_link_sends_its_signal_only_by_post, a_link_that_is_used_before_the_wait_counts);
+on_both_stores!(
+    a_link_sends_its_signal_only_by_post,
+    a_link_that_is_used_before_the_wait_counts,
+    the_first_items_link_reaches_past_a_join
+);
 
 /// Returns a job with two branches that wait, and the link of each.
 async fn ask(rig: &Rig, ms: u64) -> (String, [String; 2]) {
@@ -86,6 +96,16 @@ async fn a_link_that_is_used_before_the_wait_counts(store: Store) {
     assert_eq!(Reply::to(rig.client.post(link).body("7")).await.status, 202);
     rig.open_gate("open");
     assert_eq!(only(&rig.succeeded(&id).await, "own")["emitted"], json!([{"signal": 7}]));
+}
+
+/// Though the join's item has no parent.
+async fn the_first_items_link_reaches_past_a_join(store: Store) {
+    let rig = Rig::start(store, CONFIG).await;
+    let id = rig.begin("joined", json!({"first": [{"do": "signal_url", "name": "yes"}]})).await;
+    let job = rig.waits(&id, "signal", 1).await;
+    let link = text(&only(&job, "first")["emitted"][0]["ok"]);
+    assert_eq!(Reply::to(rig.client.post(link)).await.status, 202);
+    assert_eq!(only(&rig.succeeded(&id).await, "approval")["emitted"][0]["event"], "signal.yes");
 }
 
 /// An altered link is a 403 and an expired one a 410, and neither sends anything.

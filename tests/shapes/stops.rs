@@ -137,3 +137,23 @@ async fn a_job_in_mid_join_and_mid_wait_is_backed_up_and_migrated() {
     rig.migrate().await;
     job.finish(&rig).await;
 }
+
+/// They come only after the signal, and wait as they should once the host is back.
+#[tokio::test]
+async fn a_backlog_that_has_yet_to_begin_its_wait_delays_no_stop() {
+    const ITEMS: u64 = 2000;
+    let mut rig = Rig::start(Store::Sqlite, CONFIG).await;
+    let many = json!({"do": "fan", "count": ITEMS, "value": {"is": "risky"}});
+    let id = rig.begin("site", json!({"fan": [fan(1)], "part": [gate(), many]})).await;
+    rig.counts(&id, "part", "running", 1).await;
+    rig.host.signal(Signal::TERM);
+    rig.logged("api stopped").await;
+    rig.open_gate("open");
+    assert_eq!(rig.host.exit().await.code, Some(0));
+
+    rig.start_again().await;
+    let stop = rig.get("/api/v1/shutdowns").await.json["shutdowns"][0].take();
+    let stage = list(&stop["stages"]).iter().find(|it| it["name"] == "approval").unwrap();
+    assert!(stage["saved"].as_u64().unwrap() < ITEMS / 2, "{stage}");
+    rig.waits(&id, "signal", ITEMS as usize).await;
+}

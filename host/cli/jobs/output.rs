@@ -134,6 +134,9 @@ fn item(item: &Item) -> String {
     let next_try = item.due_at.filter(|_| !item.attempts.is_empty() && !awaits);
     lines.extend(next_try.map(|at| format!("  next try at {}", time(at))));
     lines.extend(item.waiting.as_ref().filter(|_| item.blocked.is_none()).and_then(waiting));
+    lines.extend(
+        awaits.then(|| format!("  to signal it alone, add --item {}", printable(&item.id))),
+    );
     let wear = [("crashes", item.crashes), ("interruptions", item.interruptions)];
     let wear = wear.iter().filter(|(_, count)| *count > 0);
     lines.extend(wear.map(|(what, count)| format!("  {what}: {count}")));

@@ -73,6 +73,7 @@ impl<R> Coordinator<R> {
             self.stages.get_mut(&name).into_iter().for_each(|slots| slots.expect(&outlook, now));
             self.give_way.extend(outlook.give_way);
         }
+        self.give_back(outcome.surplus);
         for claim in outcome.claims {
             if claim.purpose == Purpose::Alone {
                 self.let_go(|held| !matches!(held.purpose, Purpose::Fail(_)));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::config::{Batching, Config, DEFAULT_MAX_ITEMS, Graph, Join, JoinNeeds};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Shapes {
     /// Each stage, and whether its items can lead to a join.
     stages: BTreeMap<Arc<str>, bool>,
@@ -16,7 +16,7 @@ pub struct Shapes {
     pub at_once: u32,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct JoinRule {
     pub stage: Arc<str>,
     /// None for the job.
@@ -55,6 +55,15 @@ impl Shapes {
                 runs_empty: stage.join_empty,
                 upstream,
             });
+        }
+        shapes
+    }
+
+    /// Nothing lingers in a stage whose plugin takes no batch.
+    pub fn batching_where(self: &Arc<Self>, takes_batches: impl Fn(&str) -> bool) -> Arc<Self> {
+        let mut shapes = self.clone();
+        for stage in self.lingering.keys().filter(|stage| !takes_batches(stage)) {
+            Arc::make_mut(&mut shapes).lingering.remove(stage);
         }
         shapes
     }

@@ -43,6 +43,8 @@ pub struct JobQuery {
     pub stretch: Option<(i64, u32)>,
     /// From the stash, by key and number.
     pub values: Vec<(i64, u32)>,
+    /// Of these unfinished items.
+    pub sizes: Vec<i64>,
 }
 
 #[derive(Default)]
@@ -60,4 +62,6 @@ pub struct JobFound {
     pub is_locked: bool,
     /// One for each that was asked for.
     pub values: Vec<Option<String>>,
+    /// A key, and the bytes of its input and of its job's request. A first item's input counts as none.
+    pub sizes: Vec<(i64, u64, u64)>,
 }

@@ -4,6 +4,7 @@
 //! guards both, so they cost no other job anything, and a plain job pays for neither.
 
 pub mod arrivals;
+pub(super) mod bulk;
 pub(super) mod chores;
 pub(super) mod ending;
 mod flow;

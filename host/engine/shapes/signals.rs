@@ -62,9 +62,12 @@ fn body_mark(mark: &str) -> String {
     format!("body/{mark}")
 }
 
-/// Those of the signals that the last item of `line` would get.
+/// Those of the signals that the last item of `line` would get. One for the first item is for all,
+/// though a join for the job and `on_end` make items with no parent.
 pub(super) fn marks(names: &[String], line: &[u32]) -> impl Iterator<Item = String> {
-    names.iter().flat_map(|name| line.iter().map(Some).chain([None]).map(|item| mark(name, item)))
+    names
+        .iter()
+        .flat_map(|name| line.iter().map(Some).chain([None, Some(&0)]).map(|item| mark(name, item)))
 }
 
 /// The marks of an item's descendants begin as its own does.
@@ -111,8 +114,10 @@ pub(in crate::engine) async fn store<'a>(
     if let Some(answer) = refusal {
         return Ok(Answer::Signalled(answer));
     }
-    let (prefix, most) =
-        (waiters(line), if job.flow.is_some() { ledger.shapes.step() } else { u32::MAX });
+    let (prefix, most) = (
+        waiters(if *line == [0] { &[] } else { line }),
+        if job.flow.is_some() { ledger.shapes.step() } else { u32::MAX },
+    );
     match wake(ledger, source, name, MarkRange::within(seq, prefix.trim_end_matches('/'), "", most))
         .await?
     {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use tokio_postgres::Row;
 
 use super::load::{ended_row, ended_rows};
-use super::queue::{lock_items, queue_row, queue_rows};
+use super::queue::{count, lock_items, queue_row, queue_rows};
 use super::rows;
 use super::session::Session;
 use super::trip::{Trip, column, params};
@@ -23,7 +23,7 @@ fn mark(row: &Row) -> Result<Mark> {
 }
 
 pub async fn read(session: &mut Session, query: &JobQuery) -> Result<JobFound> {
-    let JobQuery { marks, range, tallies, items, stretch, values } = query;
+    let JobQuery { marks, range, tallies, items, stretch, values, sizes } = query;
     let mut trip = Trip::default();
     let marks = trip.add_for(marks, concat!("SELECT seq, name, body FROM ", named!()), || {
         params![column(marks, |(seq, _)| seq), column(marks, |(_, name)| name)]
@@ -49,13 +49,16 @@ pub async fn read(session: &mut Session, query: &JobQuery) -> Result<JobFound> {
     let values = trip.add_for(values, sql, || {
         params![column(values, |(key, _)| key), column(values, |(_, number)| *number as i32)]
     });
+    let sizes = trip.add_for(sizes, include_str!("sql/sizes.sql"), || params![sizes]);
     let answers = session.trip(trip).await?;
 
     let tally = |row: &Row| {
         let stage = row.try_get::<_, &str>(1)?.into();
         Ok((row.try_get(0)?, stage, rows::state(row)?, stored_count(row.try_get::<_, i64>(3)?)))
     };
+    let size = |row: &Row| Ok((row.try_get(0)?, count(row, 1)?.into(), count(row, 2)?.into()));
     let mut found = JobFound {
+        sizes: answers.rows(sizes).iter().map(size).collect::<Result<_>>()?,
         marks: answers.rows(marks).iter().map(mark).collect::<Result<_>>()?,
         range: answers.rows(range).iter().map(mark).collect::<Result<_>>()?,
         tallies: answers.rows(tallies).iter().map(tally).collect::<Result<_>>()?,

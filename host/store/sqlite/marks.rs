@@ -43,6 +43,19 @@ pub fn read(db: &Connection, query: &JobQuery) -> Result<JobFound> {
     for &(item, number) in &query.values {
         found.values.push(stashed(db, (item, number), i64::MAX)?);
     }
+    let mut request = (None, 0);
+    for &key in &query.sizes {
+        let first = item_range(job_seq(key)).0;
+        if request.0 != Some(first) {
+            let sql = "SELECT octet_length(input) FROM queue WHERE key = ?1
+                UNION ALL SELECT octet_length(input) FROM items WHERE key = ?1";
+            request = (Some(first), db.first(sql, [first])?.map_or(0, |(size,)| size));
+        }
+        let sql = "SELECT CASE WHEN key = ?2 THEN 0 WHEN octet_length(input) > 10 OR input NOT GLOB '@*' THEN octet_length(input)
+            ELSE coalesce((SELECT octet_length(value) FROM stash WHERE item = ?2 + parent AND number = substr(input, 2) + 0), 0)
+            END FROM queue WHERE key = ?1";
+        found.sizes.extend(db.first(sql, (key, first))?.map(|(input,)| (key, input, request.1)));
+    }
     Ok(found)
 }
 
