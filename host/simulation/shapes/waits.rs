@@ -9,7 +9,8 @@ use crate::simulation::totals::Totals;
 impl Job {
     pub fn earliest(&self, number: u32, names: &[String]) -> Option<&NewSignal> {
         let is_for_it = |signal: &&NewSignal| {
-            names.contains(&signal.name) && self.item(number).is_in(signal.line.last().copied().filter(|it| *it > 0))
+            names.contains(&signal.name)
+                && self.item(number).is_in(signal.line.last().copied().filter(|it| *it > 0))
         };
         self.signals.iter().map(|signal| &**signal).find(is_for_it)
     }
