@@ -25,6 +25,7 @@ const SLOWEST_BYTES_PER_SECOND: usize = 1 << 20;
 /// The queue swings between empty and huge faster than statistics follow, so the planner is told
 /// to plan each statement once, and as if every table were large. `drainline.schema` lets the
 /// connection past the triggers that fence older hosts.
+/// Without `backend_flush_after`, a big job's pages pile up in the kernel, and every commit stalls as they go out.
 const SETTINGS: &str = "
     SET search_path = drainline;
     SET drainline.schema = '2';
@@ -37,6 +38,7 @@ const SETTINGS: &str = "
     SET enable_bitmapscan = off;
     SET enable_sort = off;
     SET jit = off;
+    SET backend_flush_after = '256kB';
     SET max_parallel_workers_per_gather = 0;
     SET client_min_messages = warning;
     SELECT set_config('synchronous_commit', 'on', false)
