@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { deploy, Host, timeRestarts } from "../harness/drainline.js";
 import { get, submit } from "../harness/http.js";
 import { FILL_CONNECTIONS, submitMany } from "../harness/load.js";
-import { onStores } from "../harness/rounds.js";
+import { median, onStores, sample } from "../harness/rounds.js";
 import { postgresBackends, startStore } from "../harness/servers.js";
 import { counted } from "../harness/table.js";
 import { timed, until } from "../harness/time.js";
@@ -30,11 +30,13 @@ export function waiting(run) {
       const host = await Host.start(run, home);
       await sleep(run.scaled(SETTLE_MS));
       const others = () => (store === "PostgreSQL" ? postgresBackends(folder) : []);
-      const used = countCpuMs(() => [host.program.child.pid ?? 0, ...others()]);
-      const watched = await timed(() => sleep(run.scaled(WATCH_MS)));
-      const cpu = (used() / watched) * 100;
+      const shares = await sample(run.rounds, async () => {
+        const used = countCpuMs(() => [host.program.child.pid ?? 0, ...others()]);
+        const watched = await timed(() => sleep(run.scaled(WATCH_MS)));
+        return (used() / watched) * 100;
+      });
       await host.stop();
-      return { cpu, ...(await timeRestarts(run, home)) };
+      return { cpu: median(shares), ...(await timeRestarts(run, home)) };
     };
     const none = await measure();
 
