@@ -130,14 +130,16 @@ async fn many_jobs_are_indexed_in_one_request() {
     const HEADING: &str = "Indexing in batches";
     let service = Receiver::start(|_| Answer::new(200, "")).await;
     let config = example(PAGE, HEADING, "toml");
+    // A loaded machine takes longer than the linger to submit them, so the last one fills the batch.
+    let batch = (r#"size = 100, linger = "1s""#, r#"size = 20, linger = "1h""#);
     let site =
-        initialised(&adapted(&config, &[("https://search.example.org", &service.url)])).await;
+        initialised(&adapted(&config, &[("https://search.example.org", &service.url), batch]))
+            .await;
     let project = Project::new("index", "rust", &["--batch"]).await;
     project.use_features(&["http"]);
     install(&site, "index", project, &example(PAGE, HEADING, "rust")).await;
 
     let host = site.start().await;
-    // A loaded machine takes longer than the linger to submit them.
     host.pause("index").await;
     run_commands(&site, &host, HEADING).await;
     service.queue([Answer::new(503, "")]);
