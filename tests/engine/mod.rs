@@ -61,8 +61,3 @@ async fn checkpointed_job(deployment: &Deployment, host: &Host) -> String {
     host.job_when(&id, |job| job["items"][0]["attempts"][0]["outcome"] == "suspended").await;
     id
 }
-
-#[track_caller]
-fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
-}

@@ -73,11 +73,6 @@ fn names(prefix: &str, count: usize) -> Vec<String> {
 }
 
 #[track_caller]
-fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
-}
-
-#[track_caller]
 fn time(value: &Value) -> Timestamp {
     text(value).parse().unwrap()
 }

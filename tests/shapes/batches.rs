@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::rig::list;
 use crate::support::deployment::{Deployment, Store, on_both_stores};
 use crate::support::gates::{gate, log};
 use crate::support::*;

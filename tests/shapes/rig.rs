@@ -173,11 +173,6 @@ pub fn read_arrivals() -> Value {
     json!({"do": "arrivals", "contents": true})
 }
 
-#[track_caller]
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
-}
-
 pub fn items_in<'a>(job: &'a Value, stage: &str) -> Vec<&'a Value> {
     list(&job["items"]).iter().filter(|item| item["stage"] == stage).collect()
 }

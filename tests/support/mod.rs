@@ -53,6 +53,11 @@ pub async fn until(what: &str, mut check: impl AsyncFnMut() -> bool) {
     eventually(what, async || check().await.then_some(())).await;
 }
 
+#[track_caller]
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
+}
+
 /// A path in the source tree.
 pub fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

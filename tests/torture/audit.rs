@@ -276,10 +276,6 @@ impl Case<'_> {
     }
 }
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap()
-}
-
 fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
