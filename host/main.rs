@@ -20,8 +20,10 @@ mod servers;
 mod shutdown;
 #[cfg(test)]
 mod simulation;
+mod sources;
 mod store;
 mod tls;
+mod traces;
 
 fn main() {
     heap::configure();

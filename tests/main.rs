@@ -26,4 +26,5 @@ mod strain;
 mod swap;
 mod torture;
 mod upgrade;
+mod ways;
 mod workers;

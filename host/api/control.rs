@@ -12,6 +12,7 @@ use super::extract::Path;
 use super::jobs::{View, show_job};
 use super::view::Job;
 use super::{App, Problem};
+use crate::config::Action;
 use crate::engine::{Cancelled, JobId, Retried, State, Woken};
 
 /// How long the answer to a change waits for room. A 503 would say that nothing had changed.
@@ -36,9 +37,10 @@ pub async fn to_the_end<T: Send + 'static>(
     ),
 )]
 pub async fn cancel_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
-    let jobs = app.jobs.clone();
+    let (id, jobs) = (app.job(id).await?, app.jobs.clone());
+    let view = if app.access.can(Action::Read) { View::Full } else { View::Summary };
     match to_the_end(async move { jobs.cancel(id).await }).await? {
-        Cancelled::Done | Cancelled::Begun(_) => show_job(app, (id, View::Full), ONCE_DONE).await,
+        Cancelled::Done | Cancelled::Begun(_) => show_job(app, (id, view), ONCE_DONE).await,
         Cancelled::AlreadyEnded(state) => Err(already_ended(id, state)),
         Cancelled::NotFound => Err(Problem::no_job(id)),
     }
@@ -55,7 +57,7 @@ pub async fn cancel_job(app: App, Path(id): Path<JobId>) -> Result<Response, Pro
     ),
 )]
 pub async fn delete_job(app: App, Path(id): Path<JobId>) -> Result<StatusCode, Problem> {
-    let jobs = app.jobs.clone();
+    let (id, jobs) = (app.job(id).await?, app.jobs.clone());
     let existed = to_the_end(async move { jobs.delete(id).await }).await?;
     if existed { Ok(StatusCode::NO_CONTENT) } else { Err(Problem::no_job(id)) }
 }
@@ -68,12 +70,12 @@ pub async fn delete_job(app: App, Path(id): Path<JobId>) -> Result<StatusCode, P
     responses(
         (status = 200, description = "The job, with its failed items queued again", body = Job),
         (status = 404, description = "There is no such job"),
-        (status = 409, description = "Nothing failed, its joins have run, the artifacts it needs are gone, or another job holds its `unique_by` value"),
+        (status = 409, description = "Nothing failed, it was refused as it came in, its joins have run, the artifacts it needs are gone, or another job holds its `unique_by` value"),
     ),
 )]
 pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
+    let (id, jobs) = (app.job(id).await?, app.jobs.clone());
     let refuse = |why: &str| Problem::conflict(format!("cannot retry job {id}: {why}"));
-    let jobs = app.jobs.clone();
     match to_the_end(async move { jobs.retry(id).await }).await? {
         Retried::Done | Retried::Partly(_) => show_job(app, (id, View::Full), ONCE_DONE).await,
         Retried::NothingFailed(State::Cancelled) => Err(refuse("it was cancelled")),
@@ -82,6 +84,9 @@ pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Response, Prob
         }
         Retried::JoinsOver => {
             Err(refuse("the joins that its failed items lead to have run without them"))
+        }
+        Retried::Refused => {
+            Err(refuse("it was refused as it came in; mend it and submit it again"))
         }
         Retried::ArtifactsGone => Err(refuse("the artifacts that it needs have expired")),
         Retried::Conflict(other) => {
@@ -103,6 +108,7 @@ pub async fn retry_job(app: App, Path(id): Path<JobId>) -> Result<Response, Prob
     ),
 )]
 pub async fn wake_job(app: App, Path(id): Path<JobId>) -> Result<Response, Problem> {
+    let id = app.job(id).await?;
     match app.jobs.wake(&[id]).await?.pop().unwrap_or(Woken::NotFound) {
         Woken::Done | Woken::NotWaiting => show_job(app, (id, View::Full), ONCE_DONE).await,
         Woken::AlreadyEnded(state) => Err(already_ended(id, state)),

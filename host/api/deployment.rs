@@ -22,7 +22,7 @@ pub struct Stats {
     pipelines: Vec<Pipeline>,
     /// Why the config on disk is not, or not wholly, the one in force on this host.
     config_problem: Option<String>,
-    /// What is wrong with this host's store, files or disk, each with its cause.
+    /// What is wrong with this host's store, files, disk or sources, each with its cause.
     problems: Vec<String>,
     /// The item that all other work on this host waits for, since it is a crash suspect.
     suspect: Option<String>,
@@ -158,7 +158,11 @@ pub async fn get_stats(app: App) -> Result<Json<Stats>, Problem> {
         stages: stages.collect(),
         pipelines: pipelines.collect(),
         config_problem: app.status.config_problem(),
-        problems: troubles.iter().map(ToString::to_string).collect(),
+        problems: troubles
+            .iter()
+            .map(ToString::to_string)
+            .chain(app.status.holdups_at_the_door())
+            .collect(),
         suspect: app.status.suspect().map(|item| item.to_string()),
     }))
 }

@@ -40,8 +40,8 @@ const INERT: [(HeaderName, &str); 3] = [
         ("signature" = String, Path), ("name" = String, Path),
     ),
     responses(
-        (status = 200, description = "The file", content_type = "*/*"),
-        (status = 206, description = "The range that was asked for", content_type = "*/*"),
+        (status = 200, description = "The file", content(("application/octet-stream"), ("*/*"))),
+        (status = 206, description = "The range that was asked for", content(("application/octet-stream"), ("*/*"))),
         (status = 304, description = "`If-None-Match` names this file"),
         (status = 403, description = "This host did not make the link"),
         (status = 404, description = "The link is malformed"),

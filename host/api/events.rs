@@ -8,10 +8,12 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::extract::{Path, Query};
 use super::jobs::{View, ViewQuery};
@@ -48,8 +50,8 @@ pub async fn watch_job(
     app: App,
     Path(id): Path<JobId>,
     Query(query): Query<ViewQuery>,
-) -> Result<impl IntoResponse, Problem> {
-    let close = app.close.clone();
+) -> Result<Response, Problem> {
+    let (id, close) = (app.job(id).await?, app.close.clone());
     let mut watch =
         Watch { app, id, view: query.view.unwrap_or_default(), seen: None, told: None, weight: 0 };
     let (first, watch) = match watch.look(Duration::ZERO).await {
@@ -59,7 +61,19 @@ pub async fn watch_job(
         Err(error) if error.is::<NoRoom>() => (comment(), Some(watch)),
         Err(error) => return Err(error.into()),
     };
-    let rest = stream::unfold(watch, async |watch| Some(watch?.next().await)).boxed();
+    Ok(respond(
+        first,
+        stream::unfold(watch, async |watch| Some(watch?.next().await)).boxed(),
+        close,
+    ))
+}
+
+/// Sends events until they end or `close` is cancelled, with comments while there are none.
+pub fn respond(
+    first: Bytes,
+    rest: BoxStream<'static, Bytes>,
+    close: CancellationToken,
+) -> Response {
     let rest = stream::unfold(rest, async |mut rest| {
         Some((timeout(KEEP_ALIVE, rest.next()).await.unwrap_or(Some(comment()))?, rest))
     });
@@ -70,7 +84,7 @@ pub async fn watch_job(
         // Without this nginx holds the events back.
         (HeaderName::from_static("x-accel-buffering"), "no"),
     ];
-    Ok((headers, Body::from_stream(events.map(Ok::<_, Infallible>))))
+    (headers, Body::from_stream(events.map(Ok::<_, Infallible>))).into_response()
 }
 
 fn comment() -> Bytes {
@@ -112,8 +126,10 @@ impl Watch {
         else {
             return Ok(Sight::Gone);
         };
-        let (has_ended, holdups) =
-            (held.job.state.has_ended(), jobs.holdups_of(&held.job, Some(now.1.clone())).await?);
+        let (has_ended, holdups) = (
+            held.job.state.has_ended(),
+            self.app.holdups_of(&held.job, Some(now.1.clone())).await?,
+        );
         self.weight = held.weight;
         let (event, hash) = held
             .write(move |job, text| write(Job::new(&jobs, (job, view), &holdups)?, text))

@@ -13,8 +13,10 @@ use serde::{Deserialize, Deserializer};
 use super::memory::{NoRoom, WAIT_FOR_ROOM};
 use super::{CLIENT_TIMEOUT, Problem};
 use crate::budget::{Budget, on_loan};
+use crate::engine::MAX_REQUEST_SIZE;
+use crate::pipeline::A_TIME;
 
-pub const MAX_BODY_SIZE: usize = 1024 * 1024;
+pub const MAX_BODY_SIZE: usize = MAX_REQUEST_SIZE;
 /// A body this small needs no loan, so large ones that stall never keep it waiting.
 const FREE_BODY_SIZE: usize = 8 * 1024;
 
@@ -34,8 +36,6 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
         }
     }
 }
-
-pub const A_TIME: &str = "expected a time with its zone, such as 2030-01-31T09:00:00Z";
 
 /// For an optional parameter.
 pub fn time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
@@ -61,33 +61,36 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 pub struct Payload(pub Bytes);
 
 impl Payload {
-    pub async fn read(body: Incoming, budget: &Budget) -> Result<Self, Problem> {
+    /// `most` is a whole number of MiB. The room is borrowed from each of `budgets`.
+    pub async fn read(body: Incoming, most: usize, budgets: &[&Budget]) -> Result<Self, Problem> {
         let late = |_| {
             let detail = format!("the body did not arrive within {CLIENT_TIMEOUT:?}");
             Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
         };
-        tokio::time::timeout(CLIENT_TIMEOUT, Self::gather(body, budget)).await.map_err(late)?
+        tokio::time::timeout(CLIENT_TIMEOUT, Self::gather(body, most, budgets))
+            .await
+            .map_err(late)?
     }
 
-    async fn gather(mut body: Incoming, budget: &Budget) -> Result<Self, Problem> {
+    async fn gather(mut body: Incoming, most: usize, budgets: &[&Budget]) -> Result<Self, Problem> {
         let stated = body.size_hint().exact().map(|length| length as usize);
-        let (mut bytes, mut loan, mut piece) = (Vec::new(), None, Bytes::new());
+        let (mut bytes, mut loans, mut piece) = (Vec::new(), Vec::new(), Bytes::new());
         loop {
             let length = stated.unwrap_or(bytes.len() + piece.len());
-            if length > MAX_BODY_SIZE {
-                return Err(Problem::new(
-                    StatusCode::PAYLOAD_TOO_LARGE,
-                    "the body is larger than 1 MiB",
-                ));
-            } else if length > FREE_BODY_SIZE && loan.is_none() {
-                let room = stated.unwrap_or(MAX_BODY_SIZE);
-                let granted = budget.borrow_within(room, WAIT_FOR_ROOM).await;
-                loan = Some(granted.ok_or_else(|| Problem::unavailable(NoRoom.to_string()))?);
+            if length > most {
+                let detail = format!("the body is larger than {} MiB", most >> 20);
+                return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+            } else if length > FREE_BODY_SIZE && loans.is_empty() {
+                let room = stated.unwrap_or(most);
+                for budget in budgets {
+                    let granted = budget.borrow_within(room, WAIT_FOR_ROOM).await;
+                    loans.push(granted.ok_or_else(|| Problem::unavailable(NoRoom.to_string()))?);
+                }
                 bytes.reserve_exact(room - bytes.len());
             }
             bytes.extend_from_slice(&std::mem::take(&mut piece));
             match body.frame().await {
-                None => return Ok(Self(on_loan(bytes, loan))),
+                None => return Ok(Self(on_loan(bytes, loans))),
                 Some(Ok(frame)) => piece = frame.into_data().unwrap_or_default(),
                 Some(Err(error)) => {
                     return Err(Problem::bad_request(format!("cannot read the body: {error}")));

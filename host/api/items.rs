@@ -60,6 +60,7 @@ pub async fn list_items(
     Path(id): Path<JobId>,
     Query(query): Query<ItemQuery>,
 ) -> Result<Response, Problem> {
+    let id = app.job(id).await?;
     let (first, limit) =
         (query.cursor.unwrap_or(0).min(LAST_ITEM), checked(query.limit.unwrap_or(DEFAULT_LIMIT))?);
     // The store is not asked about text that it cannot hold, and no stage has an empty name.
@@ -67,7 +68,7 @@ pub async fn list_items(
     let span = Span::Page { first, limit, stage, state: query.state };
     let held = app.memory.read(&app.jobs, (id, span), 0, WAIT_FOR_ROOM).await?;
     let held = held.ok_or_else(|| Problem::no_job(id))?;
-    let holdups = app.jobs.holdups_of(&held.job, None).await?;
+    let holdups = app.holdups_of(&held.job, None).await?;
     let written = held.write(move |job, text| {
         let last = job.items.last().filter(|_| job.is_cut);
         let next_cursor = last.map(|item| (item.id.number + 1).to_string());
@@ -111,6 +112,7 @@ pub async fn list_artifacts(
     Path(id): Path<JobId>,
     Query(query): Query<ArtifactQuery>,
 ) -> Result<Json<ArtifactPage>, Problem> {
+    let id = app.job(id).await?;
     let (cursor, limit) =
         (query.cursor.unwrap_or(0), checked(query.limit.unwrap_or(DEFAULT_LIMIT))?);
     let first = (

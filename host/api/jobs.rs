@@ -16,6 +16,7 @@ use super::extract::{Path, Query};
 use super::memory::{NoRoom, WAIT_FOR_ROOM};
 use super::view::Job;
 use super::{App, Problem};
+use crate::config::Action;
 use crate::engine::waiting::Stages;
 use crate::engine::{JobId, State};
 use crate::json;
@@ -65,6 +66,7 @@ pub async fn get_job(
     Path(id): Path<JobId>,
     Query(query): Query<ViewQuery>,
 ) -> Result<Response, Problem> {
+    let id = app.job(id).await?;
     show_job(app, (id, query.view.unwrap_or_default()), WAIT_FOR_ROOM).await
 }
 
@@ -75,10 +77,14 @@ pub async fn show_job(
 ) -> Result<Response, Problem> {
     let held = app.memory.read(&app.jobs, (id, view.span()), 0, patience).await?;
     let held = held.ok_or_else(|| Problem::no_job(id))?;
-    let holdups = app.jobs.holdups_of(&held.job, None).await?;
+    let holdups = app.holdups_of(&held.job, None).await?;
     let (text, ()) = held
         .write(move |job, text| {
-            Ok(json::write(text, &Job::new(&app.jobs, (job, view), &holdups)?)?)
+            let can_read = app.access.can(Action::Read);
+            let mut job = Job::new(&app.jobs, (job, view), &holdups)?;
+            // It leads to the downloads.
+            job.status_url.take_if(|_| !can_read);
+            Ok(json::write(text, &job)?)
         })
         .await?;
     Ok(([(CONTENT_TYPE, JSON)], text).into_response())
@@ -167,7 +173,10 @@ async fn page(
     let ended_at =
         |cursor: Option<i64>, jobs| JobPage { jobs, next_cursor: cursor.map(|it| it.to_string()) };
     loop {
-        let found = app.jobs.list(filter.clone(), cursor, limit - jobs.len() as u32).await?;
+        let found = app
+            .jobs
+            .list_among(app.access.pipelines(), &filter, cursor, limit - jobs.len() as u32)
+            .await?;
         for (place, id) in found.jobs {
             if size >= PAGE_BUDGET {
                 return Ok(ended_at(cursor, jobs));
@@ -209,7 +218,7 @@ async fn shown(
         return Ok(None);
     };
     let (jobs, holdups) =
-        (app.jobs.clone(), app.jobs.holdups_of(&held.job, Some(stages.clone())).await?);
+        (app.jobs.clone(), app.holdups_of(&held.job, Some(stages.clone())).await?);
     let written = held.write(move |job, text| {
         text.extend((!is_first).then_some(b','));
         Ok(json::write(text, &Job::new(&jobs, (job, view), &holdups)?)?)

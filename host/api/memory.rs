@@ -20,6 +20,8 @@ const SMALL: usize = 512 << 10;
 
 pub struct Memory {
     pub bodies: Budget,
+    /// The part of `bodies` that webhooks may take, whose senders are unknown until they are read.
+    pub hook_bodies: Budget,
     pub downloads: Downloads,
     small_answers: Budget,
     medium_answers: Budget,
@@ -47,6 +49,7 @@ impl Memory {
         let sixteenths = |count: usize| (all.as_u64() / 16) as usize * count;
         Self {
             bodies: Budget::new(sixteenths(2)),
+            hook_bodies: Budget::new(sixteenths(1) / 2),
             downloads: Downloads::new(sixteenths(4), sixteenths(2)),
             small_answers: Budget::new(sixteenths(1)),
             medium_answers: Budget::new(sixteenths(1)),

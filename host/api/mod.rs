@@ -1,5 +1,6 @@
 //! The HTTP face of a host: the API, downloads, probes and the dashboard.
 
+mod app;
 mod auth;
 pub mod bulk;
 mod callbacks;
@@ -9,6 +10,7 @@ mod deployment;
 mod downloads;
 mod events;
 mod extract;
+mod hooks;
 mod items;
 mod jobs;
 mod memory;
@@ -21,7 +23,9 @@ pub mod schedules;
 mod server;
 pub mod signals;
 mod slow_clients;
+mod status_page;
 mod submit;
+pub mod submit_bulk;
 pub mod view;
 
 use std::sync::Arc;
@@ -36,7 +40,8 @@ use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::pipeline::{Front, Intake, Jobs, Owners, Schedules, Status};
+use crate::pipeline::Front;
+use app::{App, Context};
 pub use extract::MAX_BODY_SIZE;
 pub use items::ArtifactPage;
 pub use jobs::MAX_LIMIT;
@@ -45,22 +50,6 @@ use problem::Problem;
 
 /// How long a client may take to send its headers, to send its body, or to read on.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// What every handler is given.
-struct Context {
-    intake: Intake,
-    jobs: Jobs,
-    owners: Owners,
-    schedules: Schedules,
-    status: Status,
-    memory: Memory,
-    /// Ends event streams.
-    close: CancellationToken,
-    /// The OpenAPI description of the routes.
-    description: serde_json::Value,
-}
-
-type App = axum::extract::State<Arc<Context>>;
 
 /// Accepts connections until `stop_accepting`, from when open ones close after their current
 /// request. At `close` it ends event streams, and returns once the responses in flight are
@@ -72,15 +61,21 @@ pub async fn serve(
     close: CancellationToken,
 ) -> anyhow::Result<()> {
     let (status, memory) = (front.status.clone(), Memory::new(front.status.config().api_memory));
-    let (jobs, bodies, router) =
-        (front.jobs.clone(), memory.bodies.clone(), router(front, memory, close.clone())?);
-    server::Server { status, jobs, bodies, router, stop_accepting, close }.run(listener).await;
+    let (jobs, bodies, hook_bodies) =
+        (front.jobs.clone(), memory.bodies.clone(), memory.hook_bodies.clone());
+    let router = router(front, memory, close.clone())?;
+    server::Server { status, jobs, bodies, hook_bodies, router, stop_accepting, close }
+        .run(listener)
+        .await;
     Ok(())
 }
 
 fn router(front: Front, memory: Memory, close: CancellationToken) -> anyhow::Result<Router> {
     let (router, routes) = OpenApiRouter::new()
         .routes(routes!(submit::submit_job))
+        .routes(routes!(submit_bulk::submit_jobs))
+        .routes(routes!(hooks::take_webhook))
+        .routes(routes!(status_page::show_status))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::get_job, control::delete_job))
         .routes(routes!(items::list_items))
@@ -142,6 +137,8 @@ async fn no_route(uri: Uri, headers: HeaderMap) -> Response {
         return downloads::cut_short(&headers);
     } else if uri.path().starts_with(signals::LINKS) {
         return signals::refuse(Problem::not_found(pages::NOT_VALID), &headers);
+    } else if uri.path().starts_with(status_page::LINKS) {
+        return status_page::refuse(Problem::not_found(pages::NOT_VALID), &headers);
     }
     Problem::not_found("there is no such route; /openapi.json lists them").into_response()
 }

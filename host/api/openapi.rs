@@ -4,8 +4,8 @@ use axum::Json;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use super::App;
 use super::problem::{self, Problem};
+use super::{App, auth};
 
 #[derive(OpenApi)]
 #[openapi(components(schemas(Problem)))]
@@ -21,17 +21,22 @@ pub fn describe(routes: utoipa::openapi::OpenApi) -> serde_json::Result<Value> {
     document["components"]["securitySchemes"] =
         json!({ "token": { "type": "http", "scheme": "bearer" } });
     for (path, methods) in fields(&mut document["paths"]) {
-        for (_, operation) in fields(methods) {
-            complete(path, operation);
+        for (method, operation) in fields(methods) {
+            complete(method, path, operation);
         }
     }
     Ok(document)
 }
 
-fn complete(path: &str, operation: &mut Value) {
+fn complete(method: &str, path: &str, operation: &mut Value) {
     if path.starts_with("/api/") {
         operation["security"] = json!([{ "token": [] }]);
         operation["responses"]["401"] = json!({ "description": "The token is missing or wrong" });
+        let action = method.to_uppercase().parse().ok().and_then(|it| auth::action(&it, path));
+        let needs =
+            action.map_or("only api_token may do this".into(), |it| format!("it lacks \"{it}\""));
+        operation["responses"]["403"] =
+            json!({ "description": format!("The token is one of [tokens], and {needs}") });
         operation["responses"]["503"] = json!({ "description": "The host is stopping, cannot use its store, or has no memory to spare for this request" });
     }
     let errors = fields(&mut operation["responses"]).filter(|(status, _)| status.as_str() >= "400");

@@ -29,10 +29,13 @@ pub fn gone(why: &str) -> Problem {
     Problem::new(StatusCode::GONE, format!("{why} Ask for a new one."))
 }
 
+/// Safe between tags, within double quotes, and in a template's place.
+pub fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;").replace('{', "&#123;")
+}
+
 /// `form` is HTML, and `title` and `detail` are text.
 pub fn page(title: &str, detail: &str, form: &str) -> impl IntoResponse + use<> {
-    let escaped =
-        |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('{', "&#123;");
     let html = include_str!("page.html").replace("{title}", &escaped(title));
     let headers = [
         (CONTENT_TYPE, "text/html; charset=utf-8"),

@@ -35,7 +35,7 @@ pub async fn readyz(app: App) -> Result<&'static str, Problem> {
 
 /// Metrics for Prometheus
 #[utoipa::path(get, path = "/metrics", tag = "probes",
-    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")),
+    responses((status = 200, description = "Text, as `application/openmetrics-text`")),
 )]
 pub async fn metrics(app: App) -> impl IntoResponse {
     ([(CONTENT_TYPE, OPENMETRICS)], app.status.metrics().await)

@@ -18,7 +18,7 @@ const RETRY_AFTER_SECONDS: u16 = 2;
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Problem {
     /// Always `about:blank`: the status says what kind of problem it is.
-    r#type: &'static str,
+    pub r#type: &'static str,
     pub title: &'static str,
     #[serde(serialize_with = "as_number")]
     #[schema(value_type = u16)]
@@ -28,7 +28,7 @@ pub struct Problem {
     /// The other job, when one is in the way.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<uuid::Uuid>)]
-    job: Option<JobId>,
+    pub job: Option<JobId>,
 }
 
 fn as_number<S: serde::Serializer>(status: &StatusCode, to: S) -> Result<S::Ok, S::Error> {
@@ -89,6 +89,8 @@ impl From<Refusal> for Problem {
             }
             Refusal::NoPipeline { .. } | Refusal::NoSchedule => Self::not_found(detail),
             Refusal::Malformed(_) => Self::bad_request(detail),
+            Refusal::TooLarge => Self::new(StatusCode::PAYLOAD_TOO_LARGE, detail),
+            Refusal::Taken => Self::conflict(detail),
             Refusal::Unusable(_) => Self::unprocessable(detail),
             Refusal::KeyReused(job) => Self::unprocessable(detail).naming(job),
             Refusal::Conflict { job, .. } => Self::conflict(detail).naming(job),

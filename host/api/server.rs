@@ -22,11 +22,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::extract::Payload;
+use super::extract::{MAX_BODY_SIZE, Payload};
 use super::slow_clients::{Impatient, Phase};
-use super::{Problem, auth, callbacks, signals};
+use super::{Problem, auth, callbacks, hooks, signals, submit_bulk};
 use crate::budget::Budget;
 use crate::descriptors;
+use crate::engine::MAX_BULK_SIZE;
 use crate::pipeline::{Jobs, Status};
 
 /// Room for the cookies of a site that shares our origin.
@@ -42,6 +43,7 @@ pub struct Server {
     pub status: Status,
     pub jobs: Jobs,
     pub bodies: Budget,
+    pub hook_bodies: Budget,
     pub router: Router,
     pub stop_accepting: CancellationToken,
     pub close: CancellationToken,
@@ -140,7 +142,7 @@ impl Server {
         connection.await
     }
 
-    /// A body is read only with the token, or with a signal's or a callback's link.
+    /// A body is read only with a token, with a signal's or a callback's link, or for a hook.
     async fn respond(
         &self,
         routes: &TowerToHyperService<Router>,
@@ -149,15 +151,22 @@ impl Server {
         let (mut head, body) = request.into_parts();
         let mut unread = !body.is_end_stream();
         let admitted = async {
-            let is_api = head.uri.path().starts_with("/api/");
-            if is_api {
-                auth::admit(&self.status.config(), &head.headers)?;
-            }
+            let (config, path) = (self.status.config(), head.uri.path());
             let links = [signals::is_signed, callbacks::is_signed];
-            if is_api || links.iter().any(|check| check(&self.jobs, &head.method, &head.uri)) {
-                head.extensions.insert(Payload::read(body, &self.bodies).await?);
-                unread = false;
-            }
+            let (most, budgets) = if path.starts_with("/api/") {
+                let most = if submit_bulk::is_route(path) { MAX_BULK_SIZE } else { MAX_BODY_SIZE };
+                let access = auth::admit(&config, &head)?;
+                head.extensions.insert(access);
+                (most, &[&self.bodies][..])
+            } else if links.iter().any(|check| check(&self.jobs, &head.method, &head.uri)) {
+                (MAX_BODY_SIZE, &[&self.bodies][..])
+            } else if hooks::is_route(&config, &head.method, path) {
+                (MAX_BODY_SIZE, &[&self.hook_bodies, &self.bodies][..])
+            } else {
+                return Ok(());
+            };
+            head.extensions.insert(Payload::read(body, most, budgets).await?);
+            unread = false;
             Ok::<_, Problem>(())
         };
         let mut response = match admitted.await {

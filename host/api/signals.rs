@@ -56,6 +56,7 @@ pub(super) async fn signal_job(
     Query(SignalQuery { item }): Query<SignalQuery>,
     Extension(Payload(body)): Extension<Payload>,
 ) -> Result<Response, Problem> {
+    let job = app.job(job).await?;
     let missing = || match &item {
         Some(item) => Problem::not_found(format!("there is no job {job} with an item {item:?}")),
         None => Problem::no_job(job),

@@ -1,19 +1,19 @@
 //! Accepts a job.
 
+use std::sync::Arc;
+
 use axum::extract::RawQuery;
 use axum::http::header::LOCATION;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use clap::ValueEnum;
-use jiff::Timestamp;
 
-use super::extract::{A_TIME, Path, Payload};
+use super::extract::{Path, Payload};
 use super::view::{AnyObject, Receipt};
 use super::{App, Problem};
-use crate::config::parse_duration;
 use crate::engine::Priority;
 use crate::pipeline::{Admitted, Submission, Wanted};
+use crate::traces;
 
 /// Of unknown parameters.
 const MAX_WARNINGS: usize = 10;
@@ -26,7 +26,7 @@ const MAX_WARNINGS: usize = 10;
         ("pipeline" = String, Path, description = "A pipeline in the config"),
         ("priority" = inline(Option<Priority>), Query, nullable = false, description = "Among its owner's jobs; the default is `normal`"),
         ("delay" = Option<String>, Query, nullable = false, example = "10m", description = "How long it waits before it may start, up to a year"),
-        ("run_at" = Option<Timestamp>, Query, nullable = false, description = "When it may start, up to a year ahead; not with `delay`"),
+        ("run_at" = Option<jiff::Timestamp>, Query, nullable = false, description = "When it may start, up to a year ahead; not with `delay`"),
         ("Idempotency-Key" = Option<String>, Header, nullable = false, pattern = "^[!-~]([ -~]{0,253}[!-~])?$",
             description = "Makes a repeat of this request return the same job"),
     ),
@@ -52,67 +52,50 @@ pub async fn submit_job(
     headers: HeaderMap,
     Extension(Payload(body)): Extension<Payload>,
 ) -> Result<Response, Problem> {
-    let idempotency_key = idempotency_key(&headers)?;
+    let sent = sent_with(&app, &headers)?;
     let (wanted, warnings) = options(query.as_deref().unwrap_or_default())?;
     let admitted =
-        app.intake.submit(Submission { pipeline, body: &body, idempotency_key, wanted }).await?;
+        app.intake.submit("api", Submission { pipeline, body: &body, wanted, ..sent }).await?;
     Ok(receipt(&app, admitted, warnings))
 }
 
-pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&[u8]>, Problem> {
+/// What a request's headers and token say of its job.
+pub fn sent_with<'a>(app: &'a App, headers: &'a HeaderMap) -> Result<Submission<'a>, Problem> {
     let mut keys = headers.get_all("idempotency-key").iter();
-    match (keys.next(), keys.next()) {
-        (key, None) => Ok(key.map(|key| key.as_bytes())),
-        _ => Err(Problem::bad_request("send one Idempotency-Key, not several")),
-    }
+    let (key, None) = (keys.next(), keys.next()) else {
+        return Err(Problem::bad_request("send one Idempotency-Key, not several"));
+    };
+    Ok(Submission {
+        idempotency_key: key.map(|key| key.as_bytes()),
+        allowed: app.access.pipelines(),
+        trace: trace(headers),
+        ..Submission::default()
+    })
 }
 
-pub fn receipt(
-    app: &App,
-    Admitted { id, state, is_new }: Admitted,
-    warnings: Vec<String>,
-) -> Response {
+pub fn trace(headers: &HeaderMap) -> Option<Arc<str>> {
+    traces::given(|name| headers.get(name)?.to_str().ok())
+}
+
+pub fn status_of(admitted: &Admitted) -> StatusCode {
+    if admitted.is_new { StatusCode::ACCEPTED } else { StatusCode::OK }
+}
+
+pub fn receipt(app: &App, admitted: Admitted, warnings: Vec<String>) -> Response {
+    let (status, Admitted { id, state, status_url, .. }) = (status_of(&admitted), admitted);
     let config = app.status.config();
     let base = config.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/'));
     let location = [(LOCATION, format!("{base}/api/v1/jobs/{id}"))];
-    let status = if is_new { StatusCode::ACCEPTED } else { StatusCode::OK };
-    (status, location, Json(Receipt { id, state, warnings })).into_response()
+    (status, location, Json(Receipt { id, state, status_url, warnings })).into_response()
 }
 
 /// An unknown parameter is not refused, since a sender may add some of its own.
 fn options(query: &str) -> Result<(Wanted, Vec<String>), Problem> {
     let (mut wanted, mut warnings) = (Wanted::default(), Vec::new());
     for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
-        let taken = match &*name {
-            "priority" => {
-                let given = Priority::from_str(&value, true);
-                once(&mut wanted.priority, given.map_err(|_| "expected high, normal or low".into()))
-            }
-            "delay" => once(&mut wanted.delay, parse_duration(&value)),
-            "run_at" => once(&mut wanted.run_at, parse_time(&value)),
-            _ if warnings.len() >= MAX_WARNINGS => Ok(()),
-            _ => {
-                warnings.push(format!("the unknown parameter \"{name:.60}\" is ignored"));
-                Ok(())
-            }
-        };
-        taken.map_err(|why| Problem::bad_request(format!("{name}: {why:.200}")))?;
+        if !wanted.take(&name, &value)? && warnings.len() < MAX_WARNINGS {
+            warnings.push(format!("the unknown parameter \"{name:.60}\" is ignored"));
+        }
     }
     Ok((wanted, warnings))
-}
-
-fn once<T: Copy + PartialEq>(
-    known: &mut Option<T>,
-    given: Result<T, String>,
-) -> Result<(), String> {
-    let given = given?;
-    let differs = known.replace(given).is_some_and(|earlier| earlier != given);
-    if differs { Err("send one, not several".into()) } else { Ok(()) }
-}
-
-fn parse_time(text: &str) -> Result<Timestamp, String> {
-    // The + of an offset that was not escaped arrives as a space.
-    let with_plus =
-        || text.rsplit_once(' ').and_then(|(time, zone)| format!("{time}+{zone}").parse().ok());
-    text.parse().ok().or_else(with_plus).ok_or_else(|| A_TIME.into())
 }

@@ -36,6 +36,10 @@ impl ToSchema for AnyObject {}
 pub struct Receipt {
     pub id: Uuid,
     pub state: State,
+    /// A page that is safe to hand to the person who asked. It is left out unless the pipeline has `status_page`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub status_url: Option<String>,
     /// What was ignored in the request. It is left out if nothing was.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -54,6 +58,10 @@ pub struct Job {
     /// The time that was asked for, with `run_at` or `delay`.
     pub run_at: Option<Timestamp>,
     pub schedule: Option<ScheduleTick>,
+    /// As in a receipt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub status_url: Option<String>,
     // Null if its stored form is damaged.
     #[schema(schema_with = <AnyObject as utoipa::PartialSchema>::schema)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -152,6 +160,7 @@ impl Job {
         let is_full = matches!(view, View::Full);
         Ok(Self {
             id: job.id,
+            status_url: jobs.status_url(&job.pipeline, job.id),
             pipeline: job.pipeline,
             state: job.state,
             owner: job.owner,

@@ -1,5 +1,5 @@
-//! Signed links: `/files/ID/EXPIRY/SIGNATURE/NAME`, `/signals/ITEM/NAME/EXPIRY/SIGNATURE` and
-//! `/signals/callbacks/ITEM/ATTEMPT/SIGNATURE`.
+//! Signed links: `/files/ID/EXPIRY/SIGNATURE/NAME`, `/signals/ITEM/NAME/EXPIRY/SIGNATURE`,
+//! `/signals/callbacks/ITEM/ATTEMPT/SIGNATURE` and `/status/JOB/SIGNATURE`.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::hmac;
 
 use crate::config::YEAR;
-use crate::engine::{ArtifactId, ItemId};
+use crate::engine::{ArtifactId, ItemId, JobId};
 use crate::store::Artifact;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
@@ -58,6 +58,19 @@ impl Links {
     pub fn sign_callback(&self, base: &str, item: ItemId, serial: u32) -> String {
         let signed = format!("callbacks/{item}/{serial}");
         format!("{base}/signals/{signed}/{}", self.signature(&signed))
+    }
+
+    /// It lasts as long as its job.
+    pub fn sign_status(&self, base: &str, job: JobId) -> String {
+        let signed = format!("status/{job}");
+        format!("{base}/{signed}/{}", self.signature(&signed))
+    }
+
+    /// `path` is what follows `/status/`.
+    pub fn verify_status(&self, path: &str) -> Result<JobId, LinkError> {
+        let (job, signature) = path.split_once('/').ok_or(LinkError::Forged)?;
+        let is_genuine = self.is_genuine(&format!("status/{job}"), signature);
+        job.parse().ok().filter(|_| is_genuine).ok_or(LinkError::Forged)
     }
 
     /// `path` is what follows `/signals/callbacks/`.

@@ -27,7 +27,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(600);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a wait outlasts a host that is away: enough for a stop and a start.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(120);
+pub const LONGEST_OUTAGE: Duration = Duration::from_secs(120);
 
 pub struct Client {
     http: reqwest::Client,
@@ -107,7 +107,6 @@ impl Client {
             .map_err(|error| anyhow!("unexpected answer: {}", printable(&error.to_string())))
     }
 
-    /// `request` is a JSON object.
     /// For the route of an owner or a schedule, and what follows its name.
     pub fn named(
         &self,
@@ -122,7 +121,7 @@ impl Client {
         Ok(self.request(method, &[&["v1", kind, name], rest].concat()))
     }
 
-    /// `options` are the query's parameters.
+    /// `request` is a JSON object, and `options` are the query's parameters.
     pub async fn submit(
         &self,
         pipeline: &str,
@@ -196,7 +195,12 @@ pub fn is_saved(artifact: &Artifact, path: &Path) -> bool {
         && File::open(path).and_then(checksum::sha256).is_ok_and(|sum| sum == artifact.sha256)
 }
 
-fn is_outage(error: &anyhow::Error) -> bool {
+/// Whether the host has answered that it takes no jobs just now.
+pub fn is_busy(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Refused>().is_some_and(|it| matches!(it.status.as_u16(), 429 | 503))
+}
+
+pub fn is_outage(error: &anyhow::Error) -> bool {
     match error.downcast_ref::<Refused>() {
         Some(refused) => refused.status.is_server_error(),
         None => error.is::<reqwest::Error>(),

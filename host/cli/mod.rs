@@ -96,6 +96,7 @@ pub fn run() -> i32 {
         |()| 0,
     );
     shutdown::settle_status(status);
+    crate::traces::finish();
     logs::flush(LAST_LINES_WITHIN);
     status
 }

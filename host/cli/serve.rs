@@ -12,7 +12,7 @@ use super::ConfigFile;
 use crate::config;
 use crate::pipeline::{self, Front, Host, Stages};
 use crate::shutdown::Signals;
-use crate::{api, heap, logs, store};
+use crate::{api, heap, logs, sources, store, traces};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +28,7 @@ pub async fn run(args: Args) -> Result<()> {
     logs::buffer()?;
     let config = config::load(&args.file.config)?;
     signals.configure(config.shutdown);
+    traces::start();
     let _lock = store::lock_data_dir(&config.data_dir)?;
     let (listener, inherited) = listen(args.listen.as_ref().unwrap_or(&config.listen)).await?;
     let host = tokio::select! {
@@ -53,6 +54,7 @@ pub async fn run(args: Args) -> Result<()> {
                     pipeline::watch_plugins(&host),
                     pipeline::clean_up(&host),
                     pipeline::erase_owners(&host),
+                    pipeline::admit_rows(&host),
                     host.report_stranded(),
                     heap::trim_for_ever(),
                 )
@@ -65,6 +67,7 @@ pub async fn run(args: Args) -> Result<()> {
             Ok(())
         }
     });
+    spawn_vital(&signals, sources::run(Front::new(&host)));
     let stages = Stages::start(host.clone())?;
     info!(url = %format_args!("http://{}", host.address), "listening");
     let _ = sd_notify::notify(&[NotifyState::Ready]);

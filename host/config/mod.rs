@@ -2,6 +2,7 @@
 
 mod credentials;
 mod graph;
+mod hooks;
 mod limits;
 mod load;
 mod mailbox;
@@ -9,7 +10,9 @@ mod references;
 mod schedule;
 mod shapes;
 mod smtp;
+mod sources;
 mod timetable;
+mod tokens;
 mod validate;
 mod validate_shapes;
 mod values;
@@ -24,13 +27,16 @@ use url::Url;
 
 pub use credentials::Credential;
 pub use graph::Graph;
+pub use hooks::{Hook, Verify};
 pub use limits::Limit;
 pub use load::{ConfigError, load, load_plugins_dir, load_string};
 pub use mailbox::parse_mailbox;
 pub use schedule::{Cadence, Missed, Overlap, Schedule};
 pub use shapes::*;
 pub use smtp::{EhloName, Oauth, Smtp, SmtpTls};
+pub use sources::{Login, Source, SourceKind};
 pub use timetable::{Timetable, parse_zone};
+pub use tokens::{Action, Token};
 pub use validate::listen_address;
 pub use validate_shapes::{LARGEST_BATCH, warnings};
 use values::duration;
@@ -81,6 +87,9 @@ pub struct Config {
     pub stages: BTreeMap<String, Stage>,
     pub limits: BTreeMap<String, Limit>,
     pub schedules: BTreeMap<String, Schedule>,
+    pub tokens: BTreeMap<String, Token>,
+    pub hooks: BTreeMap<String, Hook>,
+    pub sources: BTreeMap<String, Source>,
     /// Hides credentials, and the values that came from references.
     #[serde(skip)]
     pub mask: Mask,
@@ -113,6 +122,9 @@ impl Default for Config {
             stages: BTreeMap::new(),
             limits: BTreeMap::new(),
             schedules: BTreeMap::new(),
+            tokens: BTreeMap::new(),
+            hooks: BTreeMap::new(),
+            sources: BTreeMap::new(),
             mask: Mask::default(),
         }
     }
@@ -162,6 +174,8 @@ pub struct Pipeline {
     #[serde(default, deserialize_with = "values::some_count")]
     pub max_items: Option<u32>,
     pub on_end: Option<String>,
+    #[serde(default)]
+    pub status_page: bool,
 }
 
 impl Pipeline {

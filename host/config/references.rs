@@ -66,8 +66,10 @@ impl Resolver<'_> {
     fn must_be_table(&self) -> bool {
         match self.path.as_slice() {
             [section] | [section, _] => {
-                matches!(section.as_str(), "stages" | "credentials")
-                    || self.path == ["pipelines"]
+                matches!(
+                    section.as_str(),
+                    "stages" | "credentials" | "tokens" | "hooks" | "sources"
+                ) || self.path == ["pipelines"]
                     || self.path == ["schedules"]
             }
             [section, _, key] => section == "stages" && key == "config",

@@ -7,8 +7,8 @@ use bytesize::ByteSize;
 use url::Host;
 
 use super::{
-    Config, Debounce, Graph, Pipeline, Schedule, Smtp, Stage, YEAR, credentials, limits,
-    parse_mailbox, validate_shapes,
+    Config, Debounce, Graph, Pipeline, Schedule, Secret, Smtp, Stage, YEAR, credentials, hooks,
+    limits, parse_mailbox, sources, tokens, validate_shapes,
 };
 
 const MAX_CONCURRENCY: u32 = 1000;
@@ -42,6 +42,9 @@ pub fn check(config: &Config) -> Checked {
     for (name, schedule) in &config.schedules {
         check_schedule(config, &format!("schedules.{name}"), name, schedule)?;
     }
+    config.tokens.iter().try_for_each(|(name, token)| tokens::check(config, name, token))?;
+    config.hooks.iter().try_for_each(|(name, hook)| hooks::check(config, name, hook))?;
+    config.sources.iter().try_for_each(|(name, source)| sources::check(config, name, source))?;
     match Graph::cycle(&config.stages) {
         Some(ring) => Err((
             format!("stages.{}", ring[0]),
@@ -51,14 +54,17 @@ pub fn check(config: &Config) -> Checked {
     }
 }
 
-fn check_host(config: &Config) -> Checked {
-    let token = config.api_token.expose();
-    require(!token.is_empty(), "api_token", "is required and may not be empty")?;
+pub(super) fn check_token(key: &str, token: &Secret) -> Checked {
+    require(!token.expose().is_empty(), key, "is required and may not be empty")?;
     require(
-        token.bytes().all(|byte| byte.is_ascii_graphic()),
-        "api_token",
+        token.expose().bytes().all(|byte| byte.is_ascii_graphic()),
+        key,
         "must be printable ASCII with no spaces or blank lines, to fit in an HTTP header",
-    )?;
+    )
+}
+
+fn check_host(config: &Config) -> Checked {
+    check_token("api_token", &config.api_token)?;
     listen_address(&config.listen).map_err(|why| ("listen".into(), why.into()))?;
     if let Some(url) = &config.public_url {
         let plain =
@@ -177,6 +183,10 @@ pub(super) fn check_target(config: &Config, key: String, target: &str) -> Checke
     require(config.stages.contains_key(target), key, format!("there is no stage {target:?}"))
 }
 
+pub(super) fn check_pipeline_name(config: &Config, key: String, name: &str) -> Checked {
+    require(config.pipelines.contains_key(name), key, format!("there is no pipeline {name:?}"))
+}
+
 fn check_start_of_pointer(key: &str, pointer: &Option<String>) -> Checked {
     require(
         pointer.as_ref().is_none_or(|pointer| pointer.is_empty() || pointer.starts_with('/')),
@@ -222,9 +232,7 @@ fn check_pipeline(config: &Config, key: &str, name: &str, pipeline: &Pipeline) -
 
 fn check_schedule(config: &Config, key: &str, name: &str, schedule: &Schedule) -> Checked {
     check_name(key, name)?;
-    let Schedule { pipeline, .. } = schedule;
-    let why = format!("there is no pipeline {pipeline:?}");
-    require(config.pipelines.contains_key(pipeline), format!("{key}.pipeline"), why)?;
+    check_pipeline_name(config, format!("{key}.pipeline"), &schedule.pipeline)?;
     schedule.cadence().timetable().map(drop).map_err(|(field, why)| (format!("{key}.{field}"), why))
 }
 

@@ -33,6 +33,21 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
+/// One, or a list.
+pub fn secrets<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Secret>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Given {
+        One(Secret),
+        Several(Vec<Secret>),
+    }
+    match Given::deserialize(from) {
+        Ok(Given::One(secret)) => Ok(vec![secret]),
+        Ok(Given::Several(secrets)) if !secrets.is_empty() => Ok(secrets),
+        _ => Err(Error::custom("expected a string, or a list of one or more")),
+    }
+}
+
 /// Replaces known secrets in text that is about to be logged or stored.
 #[derive(Clone, Default, PartialEq)]
 pub struct Mask(Arc<[String]>);

@@ -5,15 +5,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{CardRow, Checkpoint, JobRow, NewJob, Output, QueueRow, State};
+use super::{CardRow, Checkpoint, JobId, JobRow, NewJob, Output, QueueRow, State};
 
 /// What a store writes, in the order of the fields.
 #[derive(Default)]
 pub struct Changes<'a> {
     pub pauses: BTreeMap<&'a str, bool>,
-    pub changed_jobs: Vec<JobRow>,
     /// Each with its `run_at`, on the wall clock.
     pub new_jobs: Vec<(JobRow, &'a NewJob, Option<i64>)>,
+    /// A refused job is among both.
+    pub changed_jobs: Vec<JobRow>,
+    /// These leave the inbox. Each whose id names no job of its own has an alias: the job that it leads to.
+    pub admitted_rows: Vec<JobId>,
+    pub aliases: Vec<(JobId, JobId)>,
     pub checkpoints: Vec<(i64, &'a Checkpoint)>,
     pub dropped_checkpoints: Vec<i64>,
     pub stashed: Vec<Stashed<'a>>,
@@ -68,7 +72,7 @@ pub struct Ended<'a> {
     pub row: QueueRow,
     pub state: State,
     /// None to keep the one that it has.
-    pub history: Option<&'a str>,
+    pub history: Option<Cow<'a, str>>,
     /// A JSON array, if it succeeded and its values are not stashed.
     pub emitted: Option<String>,
 }
@@ -111,6 +115,7 @@ impl Changes<'_> {
     pub fn is_empty(&self) -> bool {
         self.pauses.is_empty()
             && self.changed_jobs.is_empty()
+            && self.admitted_rows.is_empty()
             && self.changed_items.is_empty()
             && self.marks.is_empty()
             && self.item_counts.is_empty()

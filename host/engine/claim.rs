@@ -29,6 +29,7 @@ pub struct Claim {
     pub owner: Arc<str>,
     pub priority: Priority,
     pub tick: Option<Tick>,
+    pub trace: Option<Arc<str>>,
     pub limit_key: Arc<str>,
     /// When its limits let it start, if that is not simply now.
     pub moment: Option<Moment>,
@@ -85,6 +86,7 @@ pub enum Doom {
 pub struct Payload {
     pub job: JobId,
     pub tick: Option<Tick>,
+    pub trace: Option<Arc<str>>,
     /// Its job's.
     pub fence: u32,
     /// The error says which column cannot be read.
@@ -121,7 +123,12 @@ pub(super) struct Pick {
 }
 
 impl Pick {
-    pub fn new(entry: &Entry<'_>, purpose: Purpose, tick: Option<Tick>, now: i64) -> Self {
+    pub fn new(
+        entry: &Entry<'_>,
+        purpose: Purpose,
+        (tick, trace): (Option<Tick>, Option<Arc<str>>),
+        now: i64,
+    ) -> Self {
         let row = &entry.row;
         let birth = if let Origin::New(birth) = entry.origin { Some(birth) } else { None };
         let job = birth.map(|birth| birth.job).unwrap_or_default();
@@ -141,6 +148,7 @@ impl Pick {
             owner: row.owner.clone().unwrap_or_default(),
             priority: row.priority,
             tick,
+            trace,
             limit_key: row.limit_key.clone(),
             moment: None,
             charge: None,
@@ -187,9 +195,9 @@ impl Claim {
     }
 
     fn fill(&mut self, payload: Option<Payload>) -> Result<(), String> {
-        let Payload { job, tick, content, .. } =
+        let Payload { job, tick, trace, content, .. } =
             payload.ok_or("its job is unreadable: the row is missing")?;
-        (self.ticket.item.job, self.tick) = (job, tick);
+        (self.ticket.item.job, self.tick, self.trace) = (job, tick, trace);
         let Content { request, input, history, checkpoint } = content?;
         self.input = input.unwrap_or_else(|| request.clone());
         if stash::named_by(&self.input).is_some() {

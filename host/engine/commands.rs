@@ -7,16 +7,19 @@ use std::time::Duration;
 use super::stash::{self, Piece};
 use super::ticks::cards::Fate;
 use super::ticks::{Edited, ScheduleChange};
-use super::{Awaited, NewSignal, Signalled};
+use super::{Awaited, Fared, Listed, NewSignal, Signalled};
 use super::{CheckpointInfo, HostId, ItemId, JobId, Moment, NewJob, Output, State, Submitted};
 use crate::config::{DEFAULT_MAX_ITEMS, Origin};
 
 /// What a row costs to write, besides its texts.
 pub const ROW_BYTES: usize = 256;
+/// The same for a new job, with its item, its indexes and its first claim.
+const JOB_BYTES: usize = 4 * ROW_BYTES;
 
 #[derive(Clone, Debug)]
 pub enum Command {
     Submit(Arc<NewJob>),
+    Bulk(Arc<[Listed]>),
     /// Ends the job and its unfinished items.
     Cancel(JobId),
     /// Reruns some of the job's failed items.
@@ -49,9 +52,11 @@ pub enum Command {
     Recover(Recovery),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     Submitted(Submitted),
+    /// One for each job, in order.
+    Bulk(Arc<[Fared]>),
     Cancelled(Cancelled),
     Retried(Retried),
     Woken(Woken),
@@ -148,6 +153,8 @@ pub enum Retried {
     /// The joins that its failed items lead to have run without them.
     JoinsOver,
     ArtifactsGone,
+    /// It stands for a row or a message that was never admitted.
+    Refused,
     /// This unfinished job holds the unique value now.
     Conflict(JobId),
     NotFound,
@@ -269,13 +276,15 @@ impl Command {
         }
     }
 
-    /// The job that it may make.
-    pub fn new_job(&self) -> Option<&NewJob> {
-        match self {
-            Self::Submit(job) => Some(job),
-            Self::Schedule(_, change) => change.new_job(),
-            _ => None,
-        }
+    /// The jobs that it may make.
+    pub fn new_jobs(&self) -> impl Iterator<Item = &NewJob> {
+        let (one, bulk) = match self {
+            Self::Submit(job) => (Some(&**job), &[][..]),
+            Self::Schedule(_, change) => (change.new_job(), &[][..]),
+            Self::Bulk(bulk) => (None, &bulk[..]),
+            _ => (None, &[][..]),
+        };
+        one.into_iter().chain(bulk.iter().map(|listed| &listed.job))
     }
 
     pub fn ticket(&self) -> Option<Ticket> {
@@ -301,7 +310,8 @@ impl Command {
             }
             Self::Stash(_, piece) => stash::weight(&piece.values),
             Self::Settle(settlement) => settlement.bytes(),
-            _ => self.new_job().map_or(0, |job| job.request.len()),
+            Self::Bulk(bulk) => bulk.iter().map(|it| JOB_BYTES + it.job.request.len()).sum(),
+            _ => self.new_jobs().map(|job| job.request.len()).sum(),
         }
     }
 }

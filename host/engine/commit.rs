@@ -16,7 +16,7 @@ use super::submit::Gate;
 use super::ticks::TICKS_CHANGED;
 use super::{Answer, Changes, Claim, Command, HostId, Loaded, Outlook, Payload, Rules, Source};
 use super::{Purpose, Shapes, Ticket, shapes};
-use super::{Usage, Want, debounce, limits, order, owners, results, stopping, ticks};
+use super::{Usage, Want, bulk, debounce, limits, order, owners, results, stopping, ticks};
 
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -93,7 +93,7 @@ impl Command {
     pub fn phase(&self) -> u8 {
         match self {
             Self::Retry(..) | Self::Pause(..) | Self::Owner(..) | Self::HoldLimits(..) => 0,
-            Self::Submit(_) | Self::Schedule(..) => 1,
+            Self::Submit(_) | Self::Bulk(_) | Self::Schedule(..) => 1,
             Self::Cancel(_) | Self::Wake(_) | Self::Delete(_) | Self::Expire(..) => 2,
             Self::Signal(..) | Self::Continue(_) => 2,
             _ => 3,
@@ -110,6 +110,7 @@ pub async fn plan<'a>(
     let controls = Controls::new(&loaded.jobs, loaded.pasts);
     let mut gate = Gate::new(loaded.rivals, loaded.unfinished_jobs, loaded.new_jobs);
     gate.busy_guards = std::mem::take(&mut loaded.busy.guards);
+    (gate.inbox, gate.is_inbox_busy) = (loaded.inbox, loaded.busy.inbox);
     let mut ledger = Ledger::new((loaded.now, loaded.wall), loaded.jobs, batch);
     loaded.queue.into_iter().for_each(|row| ledger.admit(row));
     let board = &mut Board::default();
@@ -161,6 +162,7 @@ async fn apply<'a>(
     for (command, answer) in commands {
         *answer = match command {
             Command::Submit(job) => gate.submit(ledger, board, job, None),
+            Command::Bulk(jobs) => bulk::submit(ledger, board, &mut gate, jobs),
             Command::Schedule(name, change) => ticks::apply(ledger, board, &mut gate, name, change),
             Command::Pause(stage, paused) => {
                 ledger.changes.pauses.insert(stage, *paused);

@@ -15,7 +15,7 @@ use super::{Command, First, JobId, JobRow, MergedKey, NewJob, Query, QueueRow, S
 use super::{item_key, millis};
 
 pub(super) fn want_for(board: &mut Board, command: &Command) {
-    if let Some((job, line)) = command.new_job().and_then(|it| Some((it, it.debounce_line()?))) {
+    for (job, line) in command.new_jobs().filter_map(|it| Some((it, it.debounce_line()?))) {
         board.bursts.want(&named(&line));
         board.owners.want(&named(&job.owner().into()));
     }
@@ -28,8 +28,10 @@ pub(super) async fn load(
     source: &mut impl Source,
     commands: &[Command],
 ) -> Result<BTreeSet<Arc<str>>> {
-    let lines = commands.iter().filter_map(|command| command.new_job()?.debounce_line());
-    let open = lines.filter_map(|it| Some((board.bursts.read(&named(&it)).job?, it)));
+    let lines = Vec::from_iter(
+        commands.iter().flat_map(Command::new_jobs).filter_map(NewJob::debounce_line),
+    );
+    let open = lines.into_iter().filter_map(|it| Some((board.bursts.read(&named(&it)).job?, it)));
     let (firsts, lines): (_, Vec<_>) = BTreeSet::from_iter(open).into_iter().unzip();
     let found = board.fetch_with(source, Query { firsts, ..Query::default() }).await?;
     let mut locked = BTreeSet::new();

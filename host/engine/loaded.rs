@@ -13,6 +13,10 @@ pub struct Needs<'a> {
     pub submits: usize,
     /// Load their holders.
     pub guards: BTreeSet<Guard>,
+    /// Those of them that are worth waiting for: a bulk has so many that they are seldom all free.
+    pub awaited_guards: BTreeSet<Guard>,
+    /// Rows of the inbox.
+    pub inbox: Vec<JobId>,
     /// Queue rows, by key.
     pub items: Vec<i64>,
     /// Job rows, by `seq`.
@@ -49,13 +53,17 @@ impl<'a> Needs<'a> {
             if !matches!(command, Command::Signal(..) | Command::Continue(_)) {
                 needs.reach.with_items.extend(command.whole_job());
             }
-            if let Some(job) = command.new_job() {
+            for job in command.new_jobs() {
                 needs.submits += 1;
                 needs.guards.extend(job.guards());
+                needs.inbox.extend(job.row);
             }
             match command {
                 Command::Settle(end) if !matches!(end.next_step, NextStep::Requeue { .. }) => {
                     needs.jobs.push(job_seq(end.ticket.key));
+                }
+                Command::Bulk(bulk) => {
+                    needs.awaited_guards.extend(bulk.iter().flat_map(|it| it.job.guards()));
                 }
                 Command::Retry(id, _) => drop(needs.pasts.insert(*id)),
                 Command::Recover(recovery) => needs.recoveries.push(recovery),
@@ -87,6 +95,8 @@ pub struct Loaded {
     /// Needed only if there are wants.
     pub paused: BTreeSet<Arc<str>>,
     pub rivals: BTreeMap<Guard, Rival>,
+    /// Those of `Needs::inbox` that are still there.
+    pub inbox: BTreeSet<JobId>,
     pub jobs: Vec<JobRow>,
     pub queue: Vec<QueueRow>,
     pub pasts: BTreeMap<JobId, Past>,
@@ -99,6 +109,8 @@ pub struct Loaded {
 #[derive(Default)]
 pub struct Busy {
     pub guards: BTreeSet<Guard>,
+    /// It is locked as a whole, so that its rows are admitted in order.
+    pub inbox: bool,
     pub items: BTreeSet<i64>,
     pub jobs: BTreeSet<i64>,
     pub whole_jobs: BTreeSet<JobId>,

@@ -6,6 +6,7 @@
 //! and what to start.
 
 mod board;
+mod bulk;
 mod changes;
 mod claim;
 mod commands;
@@ -45,6 +46,7 @@ pub use board::cards::{self, ERASING, STOPPING};
 pub use board::{
     CardRow, First, Found, Head, HeldItem, IdRange, LINGERING_AT_ONCE, Query, Source, check_card,
 };
+pub use bulk::{Fared, Listed, MAX_BULK_JOBS, MAX_BULK_SIZE, REFUSED, Sender};
 pub use changes::{Changes, Counts, Ended, Merged, MergedKey, Stashed};
 pub use claim::{Charge, Claim, Content, Doom, Payload, Purpose, StoredCheckpoint};
 pub use commands::*;
@@ -55,7 +57,7 @@ pub use host::{ALONE_FOR, Coordinator, RunPermit, StageRules};
 pub use ids::*;
 pub use loaded::{Loaded, Needs, Past, Reach, Rival, Window};
 pub use meter::Moment;
-pub use new_job::{Guard, GuardKind, NewJob, Start, Submitted};
+pub use new_job::{Guard, GuardKind, MAX_REQUEST_SIZE, NewJob, Start, Submitted};
 pub use priority::{CLASSES, Credit, Priority, SUSPECTS};
 pub use records::*;
 #[cfg(test)]

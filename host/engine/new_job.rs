@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{JobId, Priority, State, Terms, compared};
+use super::{JobId, JobRow, Priority, State, Terms, compared};
+
+pub const MAX_REQUEST_SIZE: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct NewJob {
@@ -24,6 +26,9 @@ pub struct NewJob {
     pub terms: Option<Terms>,
     pub max_unfinished: u64,
     pub max_per_owner: Option<u32>,
+    /// The row of the inbox that it comes from, whose id it takes.
+    pub row: Option<JobId>,
+    pub trace: Option<Arc<str>>,
 }
 
 /// When a job's first item is due.
@@ -90,6 +95,12 @@ impl NewJob {
     /// The key that its own row holds. A debounced job's are among the `MergedKey`s.
     pub fn own_key(&self) -> Option<&str> {
         self.idempotency_key.as_deref().filter(|_| !matches!(self.start, Start::Debounced { .. }))
+    }
+
+    /// Its own key and its unique value, as they are stored in `row`. One that was refused has neither.
+    pub fn held_by(&self, row: &JobRow) -> [Option<&str>; 2] {
+        [self.own_key(), self.unique_value.as_deref()]
+            .map(|it| it.filter(|_| !row.state.has_ended()))
     }
 
     pub fn line(&self) -> Option<Arc<str>> {

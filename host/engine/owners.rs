@@ -19,9 +19,10 @@ fn bound(job: &NewJob) -> Option<(Arc<str>, u32)> {
 }
 
 pub(super) fn want_for(board: &mut Board, command: &Command) {
-    if let Some((owner, _)) = command.new_job().and_then(bound) {
+    for (owner, _) in command.new_jobs().filter_map(bound) {
         board.owners.want(&named(&owner));
-    } else if let Command::Owner(name, _) = command {
+    }
+    if let Command::Owner(name, _) = command {
         board.owners.want(&named(name));
         board.turns.want_pile(&Turn::paused(name), EVERY_STAGE);
     }

@@ -198,8 +198,17 @@ pub struct ShutdownReport {
     /// Whether a second signal cut the stop short.
     pub hurried: bool,
     pub api_stopped_after_ms: u64,
+    /// They stop beside the API. It is left out if there are none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourceReport>,
     /// In the order they stopped.
     pub stages: Vec<StageReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SourceReport {
+    pub name: String,
+    pub stopped_after_ms: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

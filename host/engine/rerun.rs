@@ -9,7 +9,7 @@ use super::ledger::{Ledger, Origin};
 use super::shapes::{Failure, Scope, joins};
 use super::submit::Gate;
 use super::{Answer, ItemRow, JobQuery, JobRow, Mark, MarkRange, Past, QueueRow, Retried, Source};
-use super::{State, Stretch, Why, item_key, item_number, millis};
+use super::{REFUSED, State, Stretch, Why, item_key, item_number, millis};
 
 /// If the next stretch of a retry never comes, the item that waits for it runs after this.
 pub const HELD_BACK_FOR: Duration = Duration::from_secs(30);
@@ -129,6 +129,8 @@ fn rerun(
     let holder = past.guard.as_ref().and_then(|(guard, _)| gate.holder(guard));
     if job.state == State::Cancelled || job.fence > 0 {
         return Retried::NothingFailed(State::Cancelled);
+    } else if past.ended.first().is_some_and(|item| &*item.stage == REFUSED) {
+        return Retried::Refused;
     } else if whole.rerun.is_empty() {
         return match failures.unread {
             Some(first) => Retried::Partly(Stretch { first, ..stretch }),

@@ -66,6 +66,8 @@ pub struct JobRow {
     pub flow: Option<Box<Flow>>,
     /// Once a job with a flow is cancelled, its items below this number may not run. Until then, 0.
     pub fence: u32,
+    /// The span that its items' spans belong under, as `traces` writes it.
+    pub trace: Option<Arc<str>>,
 }
 
 impl JobRow {

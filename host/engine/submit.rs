@@ -11,6 +11,7 @@ use super::{
 use crate::json;
 
 /// Knows who holds each guard, as the commit's earlier commands have left it.
+#[derive(Default)]
 pub(super) struct Gate {
     rivals: BTreeMap<Guard, Rival>,
     unfinished_before: u64,
@@ -18,12 +19,14 @@ pub(super) struct Gate {
     /// The guards that another transaction has, and the `debounce` lines whose last job it has.
     pub busy_guards: BTreeSet<Guard>,
     pub busy_lines: BTreeSet<Arc<str>>,
+    pub is_inbox_busy: bool,
+    /// Those of the commands' rows that are still to be admitted.
+    pub inbox: BTreeSet<JobId>,
 }
 
 impl Gate {
     pub fn new(rivals: BTreeMap<Guard, Rival>, unfinished: u64, new: Vec<(i64, JobId)>) -> Self {
-        let (new_jobs, (busy_guards, busy_lines)) = (new.into_iter(), Default::default());
-        Self { rivals, unfinished_before: unfinished, new_jobs, busy_guards, busy_lines }
+        Self { rivals, unfinished_before: unfinished, new_jobs: new.into_iter(), ..Self::default() }
     }
 
     pub fn submit<'a>(
@@ -33,36 +36,57 @@ impl Gate {
         job: &'a NewJob,
         tick: Option<Tick>,
     ) -> Answer {
-        let guards = Vec::from_iter(job.guards());
-        if guards.iter().any(|guard| self.busy_guards.contains(guard))
-            || job.debounce_line().is_some_and(|line| self.busy_lines.contains(&line))
-        {
-            return Answer::Busy;
+        match self.is_busy(job) {
+            true => Answer::Busy,
+            false => Answer::Submitted(self.decide(ledger, board, job, tick)),
         }
+    }
+
+    pub fn is_busy(&self, job: &NewJob) -> bool {
+        (self.is_inbox_busy && job.row.is_some())
+            || job.guards().any(|guard| self.busy_guards.contains(&guard))
+            || job.debounce_line().is_some_and(|line| self.busy_lines.contains(&line))
+    }
+
+    /// For a job that is not busy.
+    pub fn decide<'a>(
+        &mut self,
+        ledger: &mut Ledger<'a>,
+        board: &mut Board,
+        job: &'a NewJob,
+        tick: Option<Tick>,
+    ) -> Submitted {
+        let guards = Vec::from_iter(job.guards());
         if let Some((guard, rival)) = guards.iter().find_map(|it| self.rivals.get_key_value(it)) {
-            return Answer::Submitted(match guard.kind {
+            return match guard.kind {
                 _ if json::same(&rival.request, &job.request) => {
                     Submitted::Repeated(rival.id, rival.state)
                 }
                 GuardKind::IdempotencyKey => Submitted::KeyReused(rival.id),
                 GuardKind::UniqueValue => Submitted::Conflict(rival.id),
-            });
+            };
         }
         if let Some(id) = debounce::merge(ledger, board, job) {
             self.give(guards, id, job);
-            return Answer::Submitted(Submitted::Merged(id));
+            return Submitted::Merged(id);
         }
-        let made = ledger.changes.job_counts.unfinished;
-        if self.unfinished_before.saturating_add_signed(made) >= job.max_unfinished {
-            return Answer::Submitted(Submitted::Full);
-        } else if owners::is_full(ledger, board, job) {
-            return Answer::Submitted(Submitted::OwnerFull);
+        // A row's sender has committed, and can no longer be told to come back.
+        let (has_caps, made) = (job.row.is_none(), ledger.changes.job_counts.unfinished);
+        if has_caps && self.unfinished_before.saturating_add_signed(made) >= job.max_unfinished {
+            return Submitted::Full;
+        } else if has_caps && owners::is_full(ledger, board, job) {
+            return Submitted::OwnerFull;
         }
-        let Some((seq, id)) = self.new_jobs.next() else { return Answer::Later };
+        let Some((seq, id)) = self.number(job) else { return Submitted::Full };
         ledger.add_job(seq, id, job, tick);
         debounce::open(ledger, board, seq, job);
         self.give(guards, id, job);
-        Answer::Submitted(Submitted::Accepted(id))
+        Submitted::Accepted(id)
+    }
+
+    /// Its `seq` and id. A store gives one of each for every job that a batch may make.
+    pub fn number(&mut self, job: &NewJob) -> Option<(i64, JobId)> {
+        self.new_jobs.next().map(|(seq, id)| (seq, job.row.unwrap_or(id)))
     }
 
     /// That of the next job that it makes.

@@ -148,6 +148,7 @@ fn ready(shared: Shared, claim: &mut Claim, start: Start) -> (Call, Arc<CallStor
         owner: claim.owner.clone(),
         priority: claim.priority,
         tick: claim.tick.clone(),
+        trace: claim.trace.take(),
         input: std::mem::take(&mut claim.input),
         request: claim.request.clone(),
         last_checkpoint,

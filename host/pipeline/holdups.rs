@@ -30,6 +30,8 @@ pub struct Holdups {
     rules: waiting::Holdups,
     owner: Arc<str>,
     lines: Lines,
+    /// Whether a crash suspect may be named, which may be of any pipeline.
+    pub names_suspects: bool,
 }
 
 /// Those of its `debounce` and `order_by` values.
@@ -69,7 +71,7 @@ impl Holdups {
             known => known.unwrap_or_default(),
         };
         let rules = waiting::Holdups::read(&mut host.store.clone(), stages, &items).await?;
-        Ok(Self { rules, owner, lines })
+        Ok(Self { rules, owner, lines, names_suspects: true })
     }
 
     /// None unless it is queued. With it comes the same in words, if its stage waits for an operator.
@@ -84,6 +86,7 @@ impl Holdups {
             [only] if callbacks::is_name(only) => callbacks::SHOWN.into(),
             names => names.join(", "),
         };
+        let name = name.filter(|_| self.names_suspects || reason != Reason::Suspect);
         let name = name.or_else(|| (reason == Reason::Signal).then(awaited));
         let until = ends_in.and_then(|wait| Timestamp::now().checked_add(wait).ok());
         Some((Waiting { reason, name, until }, blocked))

@@ -18,14 +18,15 @@ use super::metrics::Metrics;
 use crate::alarm::Alarm;
 use crate::artifacts::{Artifacts, Links};
 use crate::budget::Budget;
-use crate::config::Config;
+use crate::config::{Config, Pipeline};
 use crate::engine::{HostInfo, ItemId, JobId, Shapes};
 use crate::plugin::{Library, Plugin, Runtime};
 use crate::shutdown::Door;
 use crate::store::{self, Link, PLUGIN_KEPT_FOR, Store};
 
-/// For the jobs that wait for a commit.
+/// For the jobs that wait for a commit. Bulks have their own, so that single jobs wait for none of them.
 const SUBMITS_MEMORY: usize = 32 << 20;
+const BULKS_MEMORY: usize = 32 << 20;
 
 pub struct Host {
     pub(super) store: Arc<dyn Store>,
@@ -45,6 +46,9 @@ pub struct Host {
     pub(super) side_lane: Option<Committer>,
     pub(super) calls: Calls,
     pub(super) submits: Budget,
+    pub(super) bulks: Budget,
+    /// Raised while rows of the inbox cannot be admitted.
+    pub(super) inbox: Alarm,
     /// Large hand-overs take turns, so that a stop finds most of them either stored or not begun.
     pub(super) stash_turn: Budget,
     pub(super) hung: Alarm,
@@ -107,6 +111,8 @@ impl Host {
             link,
             calls: Calls::default(),
             submits: Budget::new(SUBMITS_MEMORY),
+            bulks: Budget::new(BULKS_MEMORY),
+            inbox: Alarm::default(),
             stash_turn: Budget::new(1),
             hung: Alarm::default(),
             address,
@@ -148,6 +154,10 @@ impl Host {
             }
             None => format!("http://{}", self.address),
         }
+    }
+
+    pub(super) fn status_url(&self, pipeline: Option<&Pipeline>, job: JobId) -> Option<String> {
+        pipeline.filter(|it| it.status_page).map(|_| self.links.sign_status(&self.base_url(), job))
     }
 
     pub(super) async fn tidy(&self, item: ItemId) {

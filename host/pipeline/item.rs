@@ -11,7 +11,7 @@ use super::call::{self, Run};
 use super::calls::{Listed, Orders};
 use super::runner::StageRunner;
 use super::settle::{Slot, conclude, pass_on};
-use super::{resume, waits};
+use super::{resume, spans, waits};
 use crate::engine::{CallEnd, Claim, Purpose, RunPermit, duration};
 
 pub fn start(runner: &Arc<StageRunner>, claim: Claim, permit: RunPermit) {
@@ -52,6 +52,7 @@ async fn run(
     let Some((setup, plugin)) = runner.setup_and_plugin() else {
         return drop(slot.free(&runner, claim.ticket, None));
     };
+    let span = spans::call(&mut claim, started);
     let run = match (claim.purpose.clone(), &plugin) {
         (Purpose::Fail(doom), _) => Run::without_call(CallEnd::Doomed(doom)),
         (_, None) => Run::without_call(Box::pin(waits::pass(&runner, &setup, &mut claim)).await),
@@ -62,7 +63,8 @@ async fn run(
         (_, Some(plugin)) => call::one(&runner, (&setup, plugin), &mut claim, &orders).await,
     };
     drop(listed);
-    conclude(&runner, (setup, plugin), &mut claim, (run, started, fastrand::f64()), slot).await;
+    conclude(&runner, (setup, plugin), &mut claim, (run, started, fastrand::f64()), (slot, span))
+        .await;
 }
 
 async fn run_batch(
@@ -87,22 +89,23 @@ async fn run_batch(
         }
         return drop(Slot::Own(permit).free(&runner, claims[0].ticket, None));
     };
+    let spans = Vec::from_iter(claims.iter_mut().map(|claim| spans::call(claim, started)));
     let runs = call::several(&runner, (&setup, &plugin), &mut claims, &orders).await;
     drop(listed);
 
     // The slot is freed last, so that the stage is busy until all the results are on their way.
     let others_sent = CancellationToken::new();
     let (mut ended, unsent) =
-        (claims.iter_mut().zip(runs), Arc::new(others_sent.clone().drop_guard()));
+        (claims.iter_mut().zip(runs).zip(spans), Arc::new(others_sent.clone().drop_guard()));
     // With the same jitter, items that fail together are tried again together.
     let chance = fastrand::f64();
-    let conclude = |(claim, run), slot| {
+    let conclude = |((claim, run), span), slot| {
         conclude(
             &runner,
             (setup.clone(), Some(plugin.clone())),
             claim,
             (run, started, chance),
-            slot,
+            (slot, span),
         )
     };
     let Some(first) = ended.next() else { return };

@@ -1,11 +1,12 @@
 //! Reads and changes the jobs that a host has accepted.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
 
-use super::{Holdups, Host, chores};
+use super::{Allowed, Holdups, Host, chores};
 use crate::artifacts::{Artifacts, Link, LinkError};
 use crate::config::DEFAULT_MAX_ITEMS;
 use crate::engine::compared::is_storable;
@@ -42,6 +43,24 @@ impl Jobs {
         Ok((!found.is_empty() || self.revision(id).await?.is_some()).then_some(found))
     }
 
+    /// The job that an id leads to, which for a repeated `drainline.submit` is an earlier one. None
+    /// if it is not allowed, and perhaps if there is none.
+    pub async fn find(&self, id: JobId, allowed: Allowed<'_>) -> Result<Option<JobId>> {
+        if allowed.0.is_none() && !self.0.store.is_shared() {
+            return Ok(Some(id));
+        }
+        let found = self.0.store.locate(id).await?;
+        Ok(found.filter(|(_, pipeline)| allowed.has(pipeline)).map(|(id, _)| id))
+    }
+
+    pub fn status_url(&self, pipeline: &str, id: JobId) -> Option<String> {
+        self.0.status_url(self.0.config().pipelines.get(pipeline), id)
+    }
+
+    pub fn verify_status_link(&self, path: &str) -> Result<JobId, LinkError> {
+        self.0.links.verify_status(path)
+    }
+
     pub async fn revision(&self, id: JobId) -> Result<Option<Revision>> {
         self.0.store.revision(id).await
     }
@@ -62,6 +81,28 @@ impl Jobs {
             return Ok(Page::default());
         }
         self.0.store.list(filter, cursor, limit).await
+    }
+
+    /// As `list`, of the allowed pipelines alone.
+    pub async fn list_among(
+        &self,
+        allowed: Allowed<'_>,
+        filter: &Filter,
+        cursor: Option<i64>,
+        limit: u32,
+    ) -> Result<Page> {
+        let Some(names) = allowed.0 else { return self.list(filter.clone(), cursor, limit).await };
+        let mut all = Page::default();
+        let is_asked_for = |name: &&String| filter.pipeline.as_ref().is_none_or(|it| it == *name);
+        for name in BTreeSet::from_iter(names.iter().filter(is_asked_for)) {
+            let filter = Filter { pipeline: Some(name.clone()), ..filter.clone() };
+            let page = self.list(filter, cursor, limit).await?;
+            all.jobs.extend(page.jobs);
+            all.more |= page.more || all.jobs.len() > limit as usize;
+            all.jobs.sort_unstable_by(|a, b| b.cmp(a));
+            all.jobs.truncate(limit as usize);
+        }
+        Ok(all)
     }
 
     async fn count_items(&self, id: JobId) -> Result<u32> {

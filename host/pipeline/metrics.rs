@@ -1,5 +1,6 @@
 //! Prometheus metrics. Calls and reloads are this host's; depths and jobs are the store's.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -137,11 +138,23 @@ impl Metrics {
     }
 
     /// OpenMetrics text. `stats` is None while the store is down.
-    pub fn render(&self, stats: Option<&Stats>, waiting: &WaitingCounts) -> String {
+    pub fn render(
+        &self,
+        stats: Option<&Stats>,
+        waiting: &WaitingCounts,
+        sources: &BTreeMap<String, Option<String>>,
+    ) -> String {
+        let (mut now, flowing) = (read_now(stats, waiting), Gauges::default());
+        for (name, problem) in sources {
+            flowing
+                .get_or_create(&vec![("source", name.clone())])
+                .set(u8::from(problem.is_none()).into());
+        }
+        now.register("source_up", "Whether a source takes messages", flowing);
         let mut out = String::new();
         // Writing to a string cannot fail.
         let _ = text::encode_registry(&mut out, &self.registry);
-        let _ = text::encode(&mut out, &read_now(stats, waiting));
+        let _ = text::encode(&mut out, &now);
         out
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
 
-use super::{Admitted, Host, Intake, Refusal, Setup, Submission, intake};
+use super::{Admitted, Allowed, Host, Intake, Refusal, Setup, Submission, intake};
 use crate::config::Cadence;
 use crate::engine::ticks::read::{self, Stored};
 use crate::engine::ticks::{Draft, Edited, Remover, ScheduleChange};
@@ -25,7 +25,7 @@ pub struct Schedules(pub(super) Arc<Host>);
 /// The job of a tick, as this host would make it.
 pub(super) fn job(setup: &Setup, pipeline: &str, request: &str) -> Result<NewJob, Refusal> {
     let (pipeline, body) = (pipeline.into(), request.as_bytes());
-    Ok(intake::check(Submission { pipeline, body, ..Submission::default() }, setup)?.0)
+    intake::check(&Submission { pipeline, body, ..Submission::default() }, setup)
 }
 
 /// It refuses a request that no tick could submit. `cadence` must have been checked.
@@ -56,8 +56,31 @@ impl Schedules {
         Ok(read::these(&mut self.0.store.clone(), std::slice::from_ref(name)).await?.pop())
     }
 
-    /// By name, with the cursor of the next page if there is one.
+    /// By name, with the cursor of the next page if there is one. That too names no schedule that is not allowed.
     pub async fn list(
+        &self,
+        (owner, allowed): (Option<&str>, Allowed<'_>),
+        cursor: Option<&str>,
+        most: u32,
+    ) -> Result<(Vec<Stored>, Option<Arc<str>>)> {
+        if allowed.0.is_none() {
+            return self.page(owner, cursor, most).await;
+        }
+        let mut cursor = cursor.map(Arc::<str>::from);
+        loop {
+            let (mut page, next) = self.page(owner, cursor.as_deref(), most.max(AT_ONCE)).await?;
+            page.retain(|it| allowed.has(&it.schedule.pipeline));
+            let has_more = next.is_some() || page.len() > most as usize;
+            page.truncate(most as usize);
+            if !page.is_empty() || !has_more {
+                let last = page.last().filter(|_| has_more).map(|it| it.name.clone());
+                return Ok((page, last));
+            }
+            cursor = next;
+        }
+    }
+
+    async fn page(
         &self,
         owner: Option<&str>,
         cursor: Option<&str>,
@@ -105,15 +128,11 @@ impl Schedules {
         self.edit(name, ScheduleChange::Remove(Remover::Api)).await
     }
 
-    pub async fn run(
-        &self,
-        name: &Arc<str>,
-        idempotency_key: Option<&[u8]>,
-    ) -> Result<Admitted, Refusal> {
-        let found = self.read(name).await.map_err(Refusal::Store)?.ok_or(Refusal::NoSchedule)?;
-        let (pipeline, body) = (found.schedule.pipeline, found.request.as_bytes());
-        let submission = Submission { pipeline, body, idempotency_key, ..Submission::default() };
-        Intake(self.0.clone()).admit(submission, Some(name.clone())).await
+    /// `given` has all but its pipeline and its request.
+    pub async fn run(&self, found: &Stored, given: Submission<'_>) -> Result<Admitted, Refusal> {
+        let (pipeline, body) = (found.schedule.pipeline.clone(), found.request.as_bytes());
+        let given = Submission { pipeline, body, ..given };
+        Intake(self.0.clone()).admit("schedule", given, Some(found.name.clone())).await
     }
 
     pub(super) async fn edit(&self, name: &Arc<str>, change: ScheduleChange) -> Result<Edited> {

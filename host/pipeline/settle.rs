@@ -13,11 +13,12 @@ use super::call::Run;
 use super::item_store::CallStore;
 use super::runner::StageRunner;
 use super::setup::StageSetup;
-use super::{chores, hand_over, item, waits};
+use super::{chores, hand_over, item, spans, waits};
 use crate::artifacts::StorageWait;
 use crate::engine::{self, Answer, CallEnd, CallOutcome, CallRecord, Claim, Command, GuestExit};
 use crate::engine::{ItemId, Judge, RunPermit, SettleResult, Settlement, Ticket, stash};
 use crate::plugin::Plugin;
+use crate::traces::Span;
 
 /// A success that took less, and made no file, is logged only at debug level.
 const NOTEWORTHY: Duration = Duration::from_secs(1);
@@ -64,7 +65,7 @@ pub async fn conclude(
     (setup, plugin): (Arc<StageSetup>, Option<Arc<Plugin>>),
     claim: &mut Claim,
     (Run { mut end, store, writers }, started, chance): (Run, Timestamp, f64),
-    mut slot: Slot,
+    (mut slot, span): (Slot, Option<Span>),
 ) {
     let (ticket, store) = (claim.ticket, store.as_deref());
     let started = store.filter(|_| claim.moment.is_some()).map_or(started, CallStore::began_at);
@@ -89,6 +90,7 @@ pub async fn conclude(
     let used_files = || store.is_some_and(|store| store.live.used_files.load(Ordering::Relaxed));
     if matches!(end, CallEnd::Lost | CallEnd::Returned(GuestExit::Lost)) {
         drop(slot.free(runner, ticket, None));
+        spans::end_call(span, None);
     } else {
         store.inspect(|store| store.show(&mut claim.history));
         // The graph may have been reloaded during a long call.
@@ -107,7 +109,9 @@ pub async fn conclude(
             saved: store.map(CallStore::saved),
             chance,
         };
-        if let Some((call, answer)) = settle(runner, &judge, end, slot).await {
+        let settled = settle(runner, &judge, end, slot).await;
+        spans::end_call(span, settled.as_ref().map(|(call, _)| call));
+        if let Some((call, answer)) = settled {
             runner.metrics.observe(call.outcome, claim.waited, judge.worked);
             log(&runner.name, ticket, &call, used_files() || judge.worked >= NOTEWORTHY);
             if answer == SettleResult::Spooled {

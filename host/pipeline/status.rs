@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use tokio::sync::watch;
 
-use super::{Host, Refusal, census, health};
+use super::{Host, Refusal, Setup, census, health};
 use crate::alarm::Trouble;
 use crate::config::Config;
 use crate::engine::{HostInfo, ItemId, ShutdownReport};
@@ -18,6 +19,11 @@ pub struct Status(pub(super) Arc<Host>);
 impl Status {
     pub fn config(&self) -> Arc<Config> {
         self.0.config()
+    }
+
+    /// Marks each reload.
+    pub fn reloads(&self) -> watch::Receiver<Arc<Setup>> {
+        self.0.setup.subscribe()
     }
 
     pub fn base_url(&self) -> String {
@@ -36,6 +42,20 @@ impl Status {
 
     pub fn troubles(&self) -> Vec<Trouble> {
         health::all(&self.0).collect()
+    }
+
+    /// What keeps rows or messages from coming in. The host is ready all the same.
+    pub fn holdups_at_the_door(&self) -> Vec<String> {
+        let sources = self.sources().into_iter();
+        let sources =
+            sources.filter_map(|(name, problem)| Some(format!("source {name}: {}", problem?)));
+        sources.chain(self.0.inbox.trouble().map(|it| it.to_string())).collect()
+    }
+
+    /// Each with what keeps it from its broker, or holds it back.
+    pub fn sources(&self) -> BTreeMap<String, Option<String>> {
+        let all = self.0.door.sources().into_iter();
+        all.map(|(name, source)| (name, source.problem.lock().clone())).collect()
     }
 
     /// The crash suspect that all other work on this host waits for.
@@ -73,7 +93,7 @@ impl Status {
                 }
             }
         }
-        self.0.metrics.render(stats.as_ref(), &waiting)
+        self.0.metrics.render(stats.as_ref(), &waiting, &self.sources())
     }
 
     pub fn plugins(&self) -> Vec<PluginStatus> {

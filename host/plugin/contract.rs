@@ -20,6 +20,8 @@ pub struct Call {
     pub owner: Arc<str>,
     pub priority: Priority,
     pub tick: Option<crate::engine::Tick>,
+    /// The span that its requests belong under.
+    pub trace: Option<Arc<str>>,
     pub input: Arc<str>,
     /// Shared by all the running items of its job.
     pub request: Arc<str>,

@@ -76,6 +76,7 @@ impl Guest {
         if let Some(first) = calls.first() {
             self.log.begin_call(first);
             self.requests.limiter.clone_from(&first.limiter);
+            self.requests.trace.clone_from(&first.trace);
         }
         self.items.begin(calls);
     }

@@ -1,4 +1,4 @@
-//! The ordered stop: the API, then each stage after all that feed it, then the store.
+//! The ordered stop: the API and the sources, then each stage after all that feed it, then the store.
 
 mod deadlines;
 mod door;
@@ -6,20 +6,22 @@ mod signals;
 mod tree;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-pub use door::Door;
+pub use door::{Door, SourceControl};
 pub use signals::{Cause, Signals, settle_status};
 pub use tree::StageControl;
 
 use crate::config::{Graph, ShutdownMode};
-use crate::engine::{ShutdownReport, StageReport};
+use crate::engine::{ShutdownReport, SourceReport, StageReport};
 use deadlines::{Deadlines, HURRIED};
 
 /// A store that has not taken the last write by now is unlikely to before the exit.
@@ -58,11 +60,11 @@ impl Stop<'_> {
             info!(after_ms = cause.elapsed_ms(), "api stopped");
             cause.elapsed_ms()
         };
-        let (api_stopped_after_ms, stages) = self.stop_stages(&deadlines, api_stopped).await;
+        let ways_in = async { tokio::join!(self.stop_sources(&deadlines), api_stopped) };
+        let ((sources, api_stopped_after_ms), stages) = self.stop_stages(&deadlines, ways_in).await;
 
         // An interrupted stage has been left behind if its last results were slow to commit.
-        let runners =
-            futures_util::future::join_all(self.stages.values().map(|s| s.ended.cancelled()));
+        let runners = join_all(self.stages.values().map(|s| s.ended.cancelled()));
         cause.within(deadlines.results, HURRIED.results, runners).await;
         let _ = tokio::time::timeout(deadlines.responses, close_api).await;
 
@@ -73,6 +75,7 @@ impl Stop<'_> {
             grace_ms: cause.settings.grace.as_millis() as u64,
             hurried: cause.is_hurried(),
             api_stopped_after_ms,
+            sources,
             stages,
         };
         let closing = insist(async || close_store(report.clone()).await);
@@ -82,11 +85,21 @@ impl Stop<'_> {
         Ok(())
     }
 
-    async fn stop_stages(
+    async fn stop_sources(&self, deadlines: &Deadlines<'_>) -> Vec<SourceReport> {
+        let stop = async |(name, source): (String, Arc<SourceControl>)| {
+            self.cause.within(deadlines.api, HURRIED.api, source.ended.cancelled()).await;
+            let after_ms = self.cause.elapsed_ms();
+            info!(source = %name, after_ms, "source stopped");
+            SourceReport { name, stopped_after_ms: after_ms }
+        };
+        FuturesUnordered::from_iter(self.door.stop_sources().into_iter().map(stop)).collect().await
+    }
+
+    async fn stop_stages<T>(
         &self,
         deadlines: &Deadlines<'_>,
-        api: impl Future<Output = u64>,
-    ) -> (u64, Vec<StageReport>) {
+        api: impl Future<Output = T>,
+    ) -> (T, Vec<StageReport>) {
         let api_stopped = CancellationToken::new();
         let stopping = self
             .stages

@@ -81,9 +81,9 @@ impl World {
                 max_per_owner: has_rules.then_some(6),
                 idempotency_key: self.one_in(6, 6),
                 unique_value: self.one_in(6, 3).filter(|_| !is_debounced),
-                terms: None,
                 max_unfinished: 30,
                 start,
+                ..NewJob::default()
             };
             self.ask(place, Command::Submit(Arc::new(job)));
         }

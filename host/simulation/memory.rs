@@ -258,7 +258,7 @@ impl Memory {
                 key,
                 ItemRow { key, parent, stage, state, is_notice, run, crashes, digest, limit_key },
             );
-            history.iter().for_each(|history| self.body(key).history = (*history).into());
+            history.iter().for_each(|history| self.body(key).history = (**history).into());
         }
         for (name, body) in &changes.marks {
             match body {
@@ -290,6 +290,12 @@ impl Memory {
             history: body.history.clone(),
             checkpoint: body.checkpoint.clone(),
         };
-        Payload { job: row.id, tick: row.tick.clone(), fence: row.fence, content: Ok(content) }
+        Payload {
+            job: row.id,
+            tick: row.tick.clone(),
+            trace: row.trace.clone(),
+            fence: row.fence,
+            content: Ok(content),
+        }
     }
 }

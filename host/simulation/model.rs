@@ -133,7 +133,7 @@ impl Model {
             let expected = match (command, command.whole_job()) {
                 (_, Some(id)) if lock.is_some_and(|lock| lock.job == id) => Answer::Busy,
                 (_, Some(id)) if !controlled.insert(id) => Answer::Later,
-                (Command::Submit(job), _) => self.submit(job, (*answer, within), lock, now),
+                (Command::Submit(job), _) => self.submit(job, (answer.clone(), within), lock, now),
                 (Command::Wake(id), _) => Answer::Woken(self.wake(*id, now)),
                 (Command::Cancel(id), _) => Answer::Cancelled(self.cancel(*id)),
                 (Command::Retry(id, stretch), _) => {

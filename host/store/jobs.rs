@@ -40,6 +40,17 @@ pub struct Job {
     pub artifacts: Vec<Artifact>,
 }
 
+/// The arguments of one `drainline.submit`, unchecked. One that is too long is cut, but stays too long.
+pub struct InboxRow {
+    pub id: JobId,
+    pub pipeline: Vec<u8>,
+    pub request: Vec<u8>,
+    pub idempotency_key: Option<Vec<u8>>,
+    pub priority: Option<Vec<u8>>,
+    pub run_at: Option<Timestamp>,
+    pub traceparent: Option<Vec<u8>>,
+}
+
 /// Which of a job's artifacts to read.
 #[derive(Clone, Debug)]
 pub enum Files {

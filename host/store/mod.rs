@@ -93,6 +93,10 @@ pub trait Store: Send + Sync {
     // Jobs.
     /// Fails with `TooLarge` if it would take more than `most` bytes of memory to read and show.
     async fn job(&self, id: JobId, span: Span, most: usize) -> Result<Option<Job>>;
+    /// The job that has this id, or that it is an alias of, with its pipeline.
+    async fn locate(&self, id: JobId) -> Result<Option<(JobId, String)>>;
+    /// The first rows that applications have committed: as many as fit in a bulk. Only a shared store has any.
+    async fn inbox(&self) -> Result<Vec<InboxRow>>;
     async fn revision(&self, id: JobId) -> Result<Option<Revision>>;
     async fn list(&self, filter: Filter, cursor: Option<i64>, limit: u32) -> Result<Page>;
     /// Reads cards and held items, with no lock.

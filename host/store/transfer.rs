@@ -81,6 +81,7 @@ pub struct JobRow {
     pub tick: Option<i64>,
     pub flow: Option<String>,
     pub fence: u32,
+    pub trace: Option<String>,
     pub request: String,
     pub created_at: i64,
     pub finished_at: Option<i64>,

@@ -8,10 +8,14 @@ RULES = {
     "POST /api/v1/jobs/wake": ("give a filter, or all=true",),
     "PUT /api/v1/schedules/{name}": ("cron: ", "every: ", "timezone: ", "spread: "),
 }
+BULK = "POST /api/{pipeline}/bulk"
 
 
 @schemathesis.hook
 def filter_failure(context, failure, case, response):
+    if type(failure).__name__ == "AcceptedNegativeData" and case.operation.label == BULK:
+        # A bulk refuses a malformed job inside its 200.
+        return response.status_code != 200 or all(it["status"] != 400 for it in response.json()["results"])
     if type(failure).__name__ != "RejectedPositiveData" or response.status_code != 400:
         return True
     return not response.json()["detail"].startswith(RULES.get(case.operation.label, ()))

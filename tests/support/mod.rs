@@ -1,5 +1,6 @@
 //! What the tests share: a deployment in a temporary folder, and the real host running in it.
 
+pub mod broker;
 pub mod bucket;
 pub mod cluster;
 pub mod deployment;

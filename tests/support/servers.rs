@@ -1,4 +1,4 @@
-//! A real PostgreSQL, PgBouncer and S3 server (MinIO), each on loopback in a temporary folder.
+//! A real PostgreSQL, PgBouncer, S3 server (MinIO) and NATS server, each on loopback in a temporary folder.
 //! The host's unit tests include this file too, so it stands alone.
 
 #![allow(dead_code, reason = "the unit and the integration tests each use a part")]
@@ -388,5 +388,54 @@ impl S3 {
 impl Drop for S3 {
     fn drop(&mut self) {
         self.stop();
+    }
+}
+
+/// `nats-server`, with JetStream. Its methods block.
+pub struct Nats {
+    pub url: String,
+    process: Process,
+    folder: TempDir,
+}
+
+impl Nats {
+    /// `settings` go into its config file.
+    pub fn start(settings: &str) -> Self {
+        let (port, folder) = (free_port(), tempfile::tempdir().unwrap());
+        let config =
+            format!("listen: \"127.0.0.1:{port}\"\njetstream {{ store_dir: data }}\n{settings}\n");
+        fs::write(folder.path().join("nats.conf"), config).unwrap();
+        let server =
+            Self { url: format!("nats://127.0.0.1:{port}"), process: Process::default(), folder };
+        server.start_again();
+        server
+    }
+
+    /// Returns once it serves, on the same port as before.
+    pub fn start_again(&self) {
+        let (mut command, log) =
+            (Command::new(find("nats-server")), self.folder.path().join("log"));
+        fs::write(&log, "").unwrap();
+        let is_ready = || fs::read_to_string(&log).unwrap().contains("Server is ready");
+        self.process.start(
+            command.args(["-c", "nats.conf"]).current_dir(self.folder.path()),
+            &log,
+            is_ready,
+        );
+    }
+
+    pub fn stop(&self) {
+        self.process.end(Signal::INT);
+    }
+
+    /// It keeps its connections open and answers nothing.
+    pub fn freeze(&self) {
+        self.process.signal(Signal::STOP);
+    }
+}
+
+impl Drop for Nats {
+    fn drop(&mut self) {
+        self.process.end(Signal::KILL);
     }
 }

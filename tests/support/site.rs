@@ -122,6 +122,7 @@ impl Site {
             let upper = name.to_string_lossy().to_uppercase();
             if upper.ends_with("_PROXY")
                 || upper.starts_with("AWS_")
+                || upper.starts_with("OTEL_")
                 || upper.starts_with("DRAINLINE_")
             {
                 command.env_remove(name);

@@ -12,7 +12,7 @@ use super::sha256;
 use crate::support::*;
 
 /// The host gives up on an item that was running in this many crashes in a row.
-const FATAL_CRASHES: u64 = 6;
+pub const FATAL_CRASHES: u64 = 6;
 const SHOWN_FAULTS: usize = 10;
 
 #[derive(Debug, Default)]
@@ -22,6 +22,8 @@ pub struct Totals {
     pub timed_jobs: u64,
     /// Those with a join and a wait. Only `artifact_bytes` counts them too.
     pub shaped_jobs: u64,
+    /// Those that came by bulk, webhook, message or row. No other total counts them.
+    pub jobs_by_other_ways: u64,
     pub refused_posts: u64,
     pub unanswered_posts: u64,
     pub items: u64,
@@ -107,7 +109,10 @@ impl<'a> Audit<'a> {
         let stats = &self.hosts[0].stats().await["jobs"];
         assert_eq!(
             count(&stats["succeeded"]) + count(&stats["failed"]),
-            self.totals.jobs + self.totals.timed_jobs + self.totals.shaped_jobs,
+            self.totals.jobs
+                + self.totals.timed_jobs
+                + self.totals.shaped_jobs
+                + self.totals.jobs_by_other_ways,
             "the stats: {stats}"
         );
         self.totals

@@ -74,7 +74,7 @@ impl Backing {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn three_hosts_lose_nothing_whatever_goes_down() {
     let backing = Backing::start();
-    let mut trial = Trial::new(true).await;
+    let mut trial = Trial::new(Some(backing.database.clone())).await;
     let mut seats = [(); 3].map(|()| backing.seat(&trial.config()));
     futures_util::future::join_all(seats.iter_mut().map(|seat| seat.start("drain"))).await;
     trial.start_load(&seats);

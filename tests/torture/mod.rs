@@ -12,6 +12,7 @@ mod shaped;
 mod single;
 mod timed;
 mod trial;
+mod ways;
 mod witness;
 
 use std::time::{Duration, Instant};

@@ -17,7 +17,7 @@ const DECK: [Stop; 10] =
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn one_host_loses_nothing_however_it_is_stopped() {
-    let mut trial = Trial::new(false).await;
+    let mut trial = Trial::new(None).await;
     let mut seats = [Seat::new(trial.config(), Vec::new())];
     seats[0].start("save").await;
     trial.start_load(&seats);

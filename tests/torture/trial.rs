@@ -13,7 +13,9 @@ use super::receiver::Receiver;
 use super::seat::Seat;
 use super::shaped::{self, Shaped};
 use super::timed::{self, Timed};
+use super::ways::{self, Ways};
 use super::{plan, setting, witness};
+use crate::support::broker::Broker;
 use crate::support::*;
 
 /// The longest wait for a moment to aim at. None may come, as while a suspect runs alone.
@@ -28,8 +30,11 @@ pub struct Trial {
     load: Option<Load>,
     timed: Option<Timed>,
     shaped: Option<Shaped>,
+    ways: Option<Ways>,
+    broker: Arc<Broker>,
     witness: JoinSet<()>,
-    remote_store: bool,
+    /// None on SQLite.
+    database: Option<String>,
     began: Instant,
     strikes: u64,
     /// Where the run is, for the message of a failure.
@@ -37,9 +42,11 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub async fn new(remote_store: bool) -> Self {
+    pub async fn new(database: Option<String>) -> Self {
         let seed = setting("TORTURE_SEED", 1);
         let (rng, receiver) = (Rng::with_seed(seed), Receiver::start().await);
+        let broker = Arc::new(Broker::start().await);
+        broker.make_consumer(Default::default()).await;
         Self {
             rng,
             seed,
@@ -47,8 +54,10 @@ impl Trial {
             load: None,
             timed: None,
             shaped: None,
+            ways: None,
+            broker,
             witness: JoinSet::new(),
-            remote_store,
+            database,
             began: Instant::now(),
             strikes: 0,
             stage: "the start".into(),
@@ -58,7 +67,11 @@ impl Trial {
     /// The bound on unfinished jobs keeps a slow machine from piling up work without end.
     pub fn config(&self) -> String {
         let (main, shaped) = (plan::config(&self.receiver.url), shaped::config(&self.receiver.url));
-        format!("max_unfinished_jobs = 40\n{main}{}{shaped}", timed::CONFIG)
+        format!(
+            "max_unfinished_jobs = 40\n{main}{}{shaped}{}",
+            timed::CONFIG,
+            ways::config(&self.broker)
+        )
     }
 
     pub fn start_load(&mut self, seats: &[Seat]) {
@@ -66,11 +79,17 @@ impl Trial {
         self.witness.spawn(witness::watch(self.receiver.clone(), Vec::clone(&hosts)));
         self.timed = Some(Timed::start(self.seed, Vec::clone(&hosts)));
         self.shaped = Some(Shaped::start(self.seed, Vec::clone(&hosts), receiver.clone()));
+        self.ways = Some(Ways::start(
+            self.seed,
+            Vec::clone(&hosts),
+            self.broker.clone(),
+            self.database.clone(),
+        ));
         self.load = Some(Load::start(Clients {
             seed: self.seed,
             hosts,
             receiver,
-            remote_store: self.remote_store,
+            remote_store: self.database.is_some(),
         }));
     }
 
@@ -119,14 +138,23 @@ impl Trial {
         }
         let posted = self.timed.take().unwrap().finish(hosts[0]).await;
         let shaped = self.shaped.take().unwrap().finish().await;
+        let sent = self.ways.take().unwrap().finish(hosts[0]).await;
         let_jobs_end(hosts[0]).await;
+        let jobs_by_other_ways = sent.audit(hosts[0]).await;
         let timed_jobs = posted.audit(hosts[0]).await;
         let (shaped_jobs, artifact_bytes) = shaped.audit(hosts[0]).await;
-        let besides = Totals { timed_jobs, shaped_jobs, artifact_bytes, ..Totals::default() };
+        let besides = Totals {
+            timed_jobs,
+            shaped_jobs,
+            jobs_by_other_ways,
+            artifact_bytes,
+            ..Totals::default()
+        };
 
         let calls = std::mem::take(&mut *self.receiver.calls.lock());
-        let totals =
-            Audit::new(self.seed, &hosts, self.remote_store, besides).run(&ledger, calls).await;
+        let totals = Audit::new(self.seed, &hosts, self.database.is_some(), besides)
+            .run(&ledger, calls)
+            .await;
         if let Some(ended) = self.witness.try_join_next() {
             ended.expect("a hand-over was not one transaction");
         }

@@ -41,10 +41,11 @@ export async function systemPage({ stats, plugins }) {
  * @param {Shutdown} stop
  */
 export function timeline(stop) {
-  const parts = [
-    { name: "API", finished: 0, saved: 0, interrupted: 0, stopped_after_ms: stop.api_stopped_after_ms },
-    ...stop.stages,
+  const waysIn = [
+    { name: "API", stopped_after_ms: stop.api_stopped_after_ms },
+    ...(stop.sources ?? []).map((source) => ({ ...source, name: `source ${source.name}` })),
   ];
+  const parts = [...waysIn.map((way) => ({ ...way, finished: 0, saved: 0, interrupted: 0 })), ...stop.stages];
   const total = Math.max(...parts.map((part) => part.stopped_after_ms));
   // Even an instant gets a sliver.
   const percent = (/** @type {number} */ ms) => (99 * ms) / Math.max(total, 1);

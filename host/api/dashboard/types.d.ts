@@ -104,6 +104,7 @@ interface Shutdown {
   grace_ms: number;
   hurried: boolean;
   api_stopped_after_ms: number;
+  sources?: { name: string; stopped_after_ms: number }[];
   stages: { name: string; finished: number; saved: number; interrupted: number; stopped_after_ms: number }[];
 }
 

@@ -17,6 +17,7 @@ use super::view::Receipt;
 use super::{App, Problem, submit};
 use crate::engine::compared::is_storable;
 use crate::engine::ticks::Edited;
+use crate::engine::ticks::read::Stored;
 use crate::json;
 use crate::pipeline::{Refusal, object_text};
 use view::{Schedule, SchedulePage, ScheduleSettings};
@@ -47,8 +48,22 @@ fn as_json(document: &impl Serialize) -> Result<Response, Problem> {
     Ok(([(CONTENT_TYPE, JSON)], text).into_response())
 }
 
+/// One of a pipeline that the token may not use is as good as none.
+async fn find(app: &App, name: &Arc<str>) -> Result<Stored, Problem> {
+    let found = app.schedules.read(name).await?;
+    Ok(found
+        .filter(|it| app.access.pipelines().has(&it.schedule.pipeline))
+        .ok_or(Refusal::NoSchedule)?)
+}
+
+async fn is_hidden(app: &App, name: &Arc<str>) -> Result<bool, Problem> {
+    let allowed = app.access.pipelines();
+    Ok(allowed.0.is_some()
+        && app.schedules.read(name).await?.is_some_and(|it| !allowed.has(&it.schedule.pipeline)))
+}
+
 async fn show(app: &App, name: &Arc<str>) -> Result<Response, Problem> {
-    as_json(&Schedule::from(app.schedules.read(name).await?.ok_or(Refusal::NoSchedule)?))
+    as_json(&Schedule::from(find(app, name).await?))
 }
 
 fn done(edited: Edited) -> Result<(), Problem> {
@@ -85,7 +100,10 @@ pub(super) async fn list_schedules(
     if !cursor.as_deref().is_none_or(is_storable) {
         return Err(Problem::bad_request("cursor must be a page's next_cursor"));
     }
-    let (found, next) = app.schedules.list(owner.as_deref(), cursor.as_deref(), most).await?;
+    let (found, next) = app
+        .schedules
+        .list((owner.as_deref(), app.access.pipelines()), cursor.as_deref(), most)
+        .await?;
     let schedules = found.into_iter().map(Schedule::from).collect();
     as_json(&SchedulePage { schedules, next_cursor: next.map(|name| name.to_string()) })
 }
@@ -112,7 +130,7 @@ pub(super) async fn get_schedule(app: App, Path(name): Path<String>) -> Result<R
         (status = 200, description = "The schedule", body = Schedule),
         (status = 400, description = "The body is malformed, or a field is unknown or has a bad value"),
         (status = 404, description = "No schedule can have that name"),
-        (status = 409, description = "It comes from the config"),
+        (status = 409, description = "It comes from the config, or is of a pipeline that the token may not use"),
         (status = 413, description = "The body is too large"),
         (status = 422, description = "There is no such pipeline, or it would refuse the request"),
     ),
@@ -129,6 +147,13 @@ pub(super) async fn set_schedule(
     cadence.timetable().map_err(|(field, why)| Problem::bad_request(format!("{field}: {why}")))?;
     if !request.starts_with('{') {
         return Err(Problem::bad_request("request: expected a JSON object"));
+    }
+    if is_hidden(&app, &name).await? {
+        return Err(Problem::conflict(
+            "this name is taken by a schedule that the token may not change",
+        ));
+    } else if app.access.pipelines().0.is_some() {
+        app.intake.require(&given.pipeline, app.access.pipelines()).map_err(refused)?;
     }
     let set = app.schedules.set(&name, (&given.pipeline, request), cadence, given.paused);
     done(set.await.map_err(refused)?)?;
@@ -150,7 +175,11 @@ pub(super) async fn delete_schedule(
     app: App,
     Path(name): Path<String>,
 ) -> Result<StatusCode, Problem> {
-    done(app.schedules.delete(&name_of(name)?).await?).map(|()| StatusCode::NO_CONTENT)
+    let name = name_of(name)?;
+    if is_hidden(&app, &name).await? {
+        return Err(Refusal::NoSchedule.into());
+    }
+    done(app.schedules.delete(&name).await?).map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Pause a schedule
@@ -186,6 +215,9 @@ pub(super) async fn resume_schedule(
 }
 
 async fn switch(app: &App, name: &Arc<str>, paused: bool) -> Result<Response, Problem> {
+    if is_hidden(app, name).await? {
+        return Err(Refusal::NoSchedule.into());
+    }
     done(app.schedules.set_paused(name, paused).await?)?;
     show(app, name).await
 }
@@ -214,6 +246,7 @@ pub(super) async fn run_schedule(
     Path(name): Path<String>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let admitted = app.schedules.run(&name_of(name)?, submit::idempotency_key(&headers)?).await;
+    let sent = submit::sent_with(&app, &headers)?;
+    let admitted = app.schedules.run(&find(&app, &name_of(name)?).await?, sent).await;
     Ok(submit::receipt(&app, admitted.map_err(refused)?, Vec::new()))
 }

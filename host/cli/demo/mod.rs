@@ -14,7 +14,7 @@ use super::client::Client;
 use super::init;
 use super::interrupt::unless_signalled;
 use super::terminal::printable;
-use crate::api::view::Job;
+use crate::api::view::{Job, Receipt};
 use crate::config::ConfigError;
 use crate::engine::{JobId, State};
 use process::HostProcess;
@@ -116,8 +116,12 @@ impl<'a> Demo<'a> {
     async fn request(&self, client: &Client, pipeline: &str, user: &str) -> Result<JobId> {
         let request =
             serde_json::json!({"user": user, "email": format!("{user}@example.org")}).to_string();
-        let id = client.submit(pipeline, request.clone(), None, &()).await?.id;
+        let Receipt { id, status_url, .. } =
+            client.submit(pipeline, request.clone(), None, &()).await?;
         say!("   POST /api/{pipeline} {request}\n   202 Accepted: job {id}");
+        if let Some(url) = status_url {
+            say!("   {user}'s status page, while the host runs: {url}");
+        }
         Ok(id)
     }
 

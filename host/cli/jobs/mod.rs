@@ -1,5 +1,6 @@
 //! `drainline jobs`: the API from a terminal or a script.
 
+mod lines;
 mod output;
 
 use std::path::{Path, PathBuf};
@@ -41,7 +42,10 @@ enum Action {
         /// A JSON object, @FILE to read one from a file, or - to read it from stdin
         #[arg(default_value = "{}")]
         request: String,
-        /// Submitting again with the same key gives the same job
+        /// Submit a job for each line of this file of JSON objects, or of stdin for -
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["request", "Follow"])]
+        lines: Option<PathBuf>,
+        /// Submitting again with the same key gives the same job. With --lines, a line's is KEY:NUMBER
         #[arg(long, value_name = "KEY")]
         idempotency_key: Option<String>,
         #[command(flatten)]
@@ -185,7 +189,10 @@ struct Page {
 pub async fn run(args: Args) -> Result<()> {
     let (client, out) = args.remote.connect()?;
     match args.action {
-        Action::Submit { pipeline, request, idempotency_key, options, follow } => {
+        Action::Submit { pipeline, lines: Some(file), idempotency_key, options, .. } => {
+            lines::submit((&client, out), &pipeline, &file, idempotency_key, &options).await
+        }
+        Action::Submit { pipeline, request, idempotency_key, options, follow, .. } => {
             let request =
                 input::read(&request).with_context(|| format!("cannot read {request}"))?;
             let receipt =

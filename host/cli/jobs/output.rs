@@ -78,6 +78,7 @@ pub fn job(job: &Job) -> String {
         ("Run at", job.run_at.map(time)),
         ("Schedule", job.schedule.as_ref().map(|it| format!("{}, at {}", it.name, time(it.tick)))),
         ("Finished", job.finished_at.map(time)),
+        ("Status page", job.status_url.clone()),
         ("Request", Some(one_line(job.request.as_ref().map_or("null", |it| it.text())))),
     ]);
     let mut sections = vec![head];

@@ -228,6 +228,7 @@ impl Rehearsal<'_> {
             owner: Arc::default(),
             priority: Default::default(),
             tick: None,
+            trace: None,
             input: item.input.clone(),
             request: item.request.clone(),
             last_checkpoint: state,

@@ -104,6 +104,7 @@ impl<R> Outbox<R> {
         match letter.command {
             Command::Submit(_) => &mut self.submits,
             _ if letter.bytes >= HEAVY => &mut self.heavy,
+            Command::Bulk(_) => &mut self.submits,
             _ => &mut self.others,
         }
     }

@@ -61,7 +61,7 @@ impl<R> Coordinator<R> {
             if matches!(answer, Answer::Busy | Answer::Later) {
                 replies.extend(self.outbox.again(letter, answer, now));
             } else {
-                self.heed(&letter.command, answer, now);
+                self.heed(&letter.command, &answer, now);
                 replies.extend(letter.reply.map(|reply| (reply, Ok(answer))));
             }
         }
@@ -85,12 +85,12 @@ impl<R> Coordinator<R> {
         replies
     }
 
-    fn heed(&mut self, command: &Command, answer: Answer, now: Duration) {
+    fn heed(&mut self, command: &Command, answer: &Answer, now: Duration) {
         match (command, answer) {
             (Command::Cancel(job), Answer::Cancelled(Cancelled::Done))
             | (Command::Delete(job), _) => self.let_go(|claim| claim.ticket.item.job == *job),
             (Command::Cancel(job), Answer::Cancelled(Cancelled::Begun(fence))) => self
-                .let_go(|claim| claim.ticket.item.job == *job && claim.ticket.item.number < fence),
+                .let_go(|claim| claim.ticket.item.job == *job && claim.ticket.item.number < *fence),
             (Command::Pause(stage, true), _) => self.let_go(|claim| claim.stage == *stage),
             (
                 Command::Owner(

@@ -2,6 +2,7 @@
 
 mod events;
 mod flows;
+mod refused;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -156,6 +157,7 @@ impl<'a> Ledger<'a> {
             tick,
             flow: job.terms.clone().map(|terms| Flow { terms, ..Flow::default() }.into()),
             fence: 0,
+            trace: job.trace.clone(),
         };
         let (run_at, wait, why) = match job.start {
             Start::Now => (None, 0, Why::Delay),
@@ -291,7 +293,7 @@ impl<'a> Ledger<'a> {
         if state != State::Cancelled {
             counts.add(state, 1);
         }
-        self.changes.ended.push(Ended { row, state, history, emitted });
+        self.changes.ended.push(Ended { row, state, history: history.map(Into::into), emitted });
     }
 
     pub fn add_artifacts(&mut self, key: i64, all: &'a [Output], published: bool, ttl: Duration) {

@@ -312,7 +312,8 @@ impl<'a> Scheduler<'a, '_> {
 
     pub(super) fn claim(&mut self, want: &Want, key: i64, purpose: Purpose) -> Option<&mut Claim> {
         let (host, serial) = (self.batch.host, self.batch.serial);
-        let tick = self.ledger.job(job_seq(key)).and_then(|job| job.tick.clone());
+        let job = self.ledger.job(job_seq(key));
+        let source = job.map(|job| (job.tick.clone(), job.trace.clone())).unwrap_or_default();
         let entry = self.ledger.change_item(key)?;
         let row = &mut entry.row;
         row.run += 1;
@@ -322,7 +323,7 @@ impl<'a> Scheduler<'a, '_> {
             row.why = if purpose == Purpose::Along { Why::Along } else { Why::Delay };
         }
         row.digest = Some(row.checkpoint_digest.as_ref().unwrap_or(&want.digest).clone());
-        self.chosen.picks.push(Pick::new(entry, purpose, tick, self.now));
+        self.chosen.picks.push(Pick::new(entry, purpose, source, self.now));
         self.chosen.picks.last_mut().map(|pick| &mut pick.claim)
     }
 

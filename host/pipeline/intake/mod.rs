@@ -1,23 +1,30 @@
 //! The one door for new jobs, whatever way they come in.
 
+mod bulk;
+mod check;
+mod inbox;
 mod refusal;
 mod request;
+mod submission;
 
-use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use jiff::Timestamp;
 
+pub use bulk::Bulk;
+pub(super) use check::check;
+pub use inbox::admit_rows;
 pub use refusal::Refusal;
 pub use request::{json_text, object_text};
+pub use submission::{A_TIME, Allowed, Submission, Wanted, private_key};
 
-use super::{Host, Setup, health};
-use crate::config::{Debounce, Pipeline, YEAR};
+use super::{Host, Setup, health, spans};
+use crate::budget::Budget;
 use crate::engine::ticks::{Edited, ScheduleChange};
-use crate::engine::{Answer, Command, JobId, NewJob, Priority, Start, State, Submitted};
-use crate::json::Tree;
+use crate::engine::{Answer, Command, JobId, State, Submitted};
+use crate::shutdown::SourceControl;
+use crate::traces::Span;
 
 /// What a waiting job takes in memory besides its request.
 const SUBMIT_WEIGHT: usize = 4096;
@@ -28,150 +35,110 @@ const WAIT_FOR_COMMIT: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Intake(pub(super) Arc<Host>);
 
-/// A job as its sender gave it, with nothing checked.
-#[derive(Default)]
-pub struct Submission<'a> {
-    pub pipeline: String,
-    pub body: &'a [u8],
-    pub idempotency_key: Option<&'a [u8]>,
-    pub wanted: Wanted,
-}
-
-/// When its sender wants it to run.
-#[derive(Clone, Copy, Default)]
-pub struct Wanted {
-    pub priority: Option<Priority>,
-    pub delay: Option<Duration>,
-    pub run_at: Option<Timestamp>,
-}
-
 pub struct Admitted {
     pub id: JobId,
     pub state: State,
     /// False if the same request made the job earlier, or this one has merged into it.
     pub is_new: bool,
+    pub status_url: Option<String>,
 }
 
 impl Intake {
-    /// Returns once the job is on disk.
-    pub async fn submit(&self, submission: Submission<'_>) -> Result<Admitted, Refusal> {
-        self.admit(submission, None).await
+    /// Returns once the job is on disk. `way` is the way in, as its span names it.
+    pub async fn submit(
+        &self,
+        way: &'static str,
+        submission: Submission<'_>,
+    ) -> Result<Admitted, Refusal> {
+        self.admit(way, submission, None).await
+    }
+
+    /// Refuses a pipeline that is not there, or not allowed.
+    pub fn require(&self, pipeline: &str, allowed: Allowed<'_>) -> Result<(), Refusal> {
+        check::pipeline(&self.0.setup.borrow(), pipeline, allowed).map(drop)
+    }
+
+    /// Lists a source for the stop, and for reports. None once the door is shut.
+    pub fn open_source(&self, name: &str) -> Option<Arc<SourceControl>> {
+        self.0.door.open_source(name)
+    }
+
+    pub fn forget_source(&self, name: &str) {
+        self.0.door.forget_source(name);
     }
 
     /// With a `schedule`, it is that one's run by hand.
     pub(super) async fn admit(
         &self,
-        submission: Submission<'_>,
+        way: &'static str,
+        given: Submission<'_>,
         schedule: Option<Arc<str>>,
     ) -> Result<Admitted, Refusal> {
-        let (host, setup) = (&self.0, self.0.setup.borrow().clone());
-        let (job, pipeline) = check(submission, &setup)?;
-        let room =
-            host.submits.borrow_within(SUBMIT_WEIGHT + job.request.len(), WAIT_FOR_ROOM).await;
+        let setup = self.0.setup.borrow().clone();
+        let mut job = check(&given, &setup)?;
+        let span = spans::submit(&mut job, way, given.trace.as_deref());
+        let weight = SUBMIT_WEIGHT + job.request.len();
+        let command = match schedule {
+            Some(name) => Command::Schedule(name, ScheduleChange::Run(Arc::new(job))),
+            None => Command::Submit(Arc::new(job)),
+        };
+        let result = match self.commit(command, &self.0.submits, weight).await {
+            Ok(Answer::Submitted(submitted)) => self.result(&setup, &given.pipeline, submitted),
+            Ok(Answer::Edited(Edited::NotFound)) => Err(Refusal::NoSchedule),
+            Ok(other) => Err(Refusal::Store(anyhow!("it answered a submit with {other:?}"))),
+            Err(refusal) => Err(refusal),
+        };
+        end_span(span, result.as_ref());
+        result
+    }
+
+    async fn commit(
+        &self,
+        command: Command,
+        room: &Budget,
+        weight: usize,
+    ) -> Result<Answer, Refusal> {
+        let (host, room) = (&self.0, room.borrow_within(weight, WAIT_FOR_ROOM).await);
         // The first stage stays open for as long as this is held.
         let _inside = host.door.enter().ok_or(Refusal::Stopping)?;
         if let Some(trouble) = health::against_jobs(host).next() {
             return Err(Refusal::Trouble(trouble));
         }
-        let command = match schedule {
-            Some(name) => Command::Schedule(name, ScheduleChange::Run(Arc::new(job))),
-            None => Command::Submit(Arc::new(job)),
-        };
         let answer = host.lane_for_submits().send_on_loan(command, room.ok_or(Refusal::Crowded)?);
         let answer = tokio::time::timeout(WAIT_FOR_COMMIT, answer).await;
-        let answer = answer.unwrap_or_else(|_| Err(anyhow!("a commit hangs")));
-        match answer.map_err(Refusal::Store)? {
-            Answer::Submitted(Submitted::Accepted(id)) => {
-                Ok(Admitted { id, state: State::Queued, is_new: true })
+        answer.unwrap_or_else(|_| Err(anyhow!("a commit hangs"))).map_err(Refusal::Store)
+    }
+
+    fn result(&self, setup: &Setup, name: &str, submitted: Submitted) -> Result<Admitted, Refusal> {
+        let pipeline = setup.config.pipelines.get(name);
+        let admitted = |id, state, is_new| {
+            Ok(Admitted { id, state, is_new, status_url: self.0.status_url(pipeline, id) })
+        };
+        match submitted {
+            Submitted::Accepted(id) => admitted(id, State::Queued, true),
+            Submitted::Repeated(id, state) => admitted(id, state, false),
+            Submitted::Merged(id) => admitted(id, State::Queued, false),
+            Submitted::KeyReused(job) => Err(Refusal::KeyReused(job)),
+            Submitted::Conflict(job) => {
+                let at = pipeline.and_then(|it| it.unique_by.clone()).unwrap_or_default();
+                Err(Refusal::Conflict { job, at })
             }
-            Answer::Submitted(Submitted::Repeated(id, state)) => {
-                Ok(Admitted { id, state, is_new: false })
-            }
-            Answer::Submitted(Submitted::Merged(id)) => {
-                Ok(Admitted { id, state: State::Queued, is_new: false })
-            }
-            Answer::Edited(Edited::NotFound) => Err(Refusal::NoSchedule),
-            Answer::Submitted(Submitted::KeyReused(job)) => Err(Refusal::KeyReused(job)),
-            Answer::Submitted(Submitted::Conflict(job)) => {
-                Err(Refusal::Conflict { job, at: pipeline.unique_by.clone().unwrap_or_default() })
-            }
-            Answer::Submitted(Submitted::Full) => {
-                Err(Refusal::Full(setup.config.max_unfinished_jobs))
-            }
-            Answer::Submitted(Submitted::OwnerFull) => {
-                Err(Refusal::OwnerFull(pipeline.max_unfinished_per_owner.unwrap_or(0)))
-            }
-            other => Err(Refusal::Store(anyhow!("it answered a submit with {other:?}"))),
+            Submitted::Full => Err(Refusal::Full(setup.config.max_unfinished_jobs)),
+            Submitted::OwnerFull => Err(Refusal::OwnerFull(
+                pipeline.and_then(|it| it.max_unfinished_per_owner).unwrap_or(0),
+            )),
         }
     }
 }
 
-/// The parsed request, which can be thirty times the size of its text, does not outlive this.
-pub(super) fn check<'a>(
-    given: Submission<'_>,
-    setup: &'a Setup,
-) -> Result<(NewJob, &'a Pipeline), Refusal> {
-    let idempotency_key = given.idempotency_key.map(request::idempotency_key).transpose()?;
-    let Some(pipeline) = setup.config.pipelines.get(&given.pipeline) else {
-        let known = setup.config.pipelines.keys().cloned().collect();
-        return Err(Refusal::NoPipeline { name: given.pipeline, known });
-    };
-    let text = object_text(given.body)?;
-    let tree = LazyCell::new(|| Tree::parse(text));
-    let needed = |at: &Option<String>, what| {
-        at.as_ref().map(|at| request::needed(tree.as_ref(), at, what)).transpose()
-    };
-    let owner = pipeline
-        .owner_by
-        .as_ref()
-        .map(|at| request::owner(tree.as_ref(), at, pipeline.owner_required));
-    let job = NewJob {
-        stage: pipeline.start.as_str().into(),
-        request: text.into(),
-        owner: owner.transpose()?.flatten(),
-        idempotency_key,
-        unique_value: needed(&pipeline.unique_by, "this pipeline's unique_by")?,
-        order_value: needed(&pipeline.order_by, "this pipeline's order_by")?,
-        priority: given.wanted.priority.unwrap_or_default(),
-        start: start(given.wanted, pipeline.debounce.as_ref(), || tree.as_ref())?,
-        limit_key: setup.rules.key_for(&pipeline.start, || tree.as_ref(), text),
-        terms: setup
-            .terms
-            .get(&given.pipeline)
-            .map(|terms| terms.for_request(&setup.rules, || tree.as_ref())),
-        max_unfinished: setup.config.max_unfinished_jobs,
-        max_per_owner: pipeline.max_unfinished_per_owner,
-        pipeline: given.pipeline,
-    };
-    for (limit, at) in setup.needed_keys.get(&job.pipeline).into_iter().flatten() {
-        request::needed(tree.as_ref(), at, format_args!("the `by` of limit {limit}"))?;
-    }
-    Ok((job, pipeline))
-}
-
-fn start<'a>(
-    wanted: Wanted,
-    debounce: Option<&Debounce>,
-    request: impl FnOnce() -> Option<&'a Tree<'a>>,
-) -> Result<Start, Refusal> {
-    let refuse = |why: &str| Err(Refusal::Malformed(why.into()));
-    match (wanted.delay, wanted.run_at, debounce) {
-        (None, None, None) => Ok(Start::Now),
-        (None, None, Some(Debounce { by, quiet, max })) => {
-            let value = request::needed(request(), by, "the `by` of this pipeline's debounce")?;
-            Ok(Start::Debounced { value: format!("{by}\0{value}"), quiet: *quiet, max: *max })
+fn end_span(span: Option<Span>, result: Result<&Admitted, &Refusal>) {
+    let Some(mut span) = span else { return };
+    match result {
+        Ok(admitted) => {
+            span.set("drainline.job", admitted.id.to_string());
+            span.set("drainline.is_new", admitted.is_new);
         }
-        (.., Some(_)) => refuse("delay and run_at have no meaning with this pipeline's debounce"),
-        (Some(_), Some(_), _) => refuse("send delay or run_at, not both"),
-        (Some(delay), ..) if delay > YEAR => refuse("delay may be a year at most"),
-        (Some(delay), ..) => Ok(Start::After(delay)),
-        (_, Some(at), _)
-            if at.duration_since(Timestamp::now()).as_secs() > YEAR.as_secs() as i64 =>
-        {
-            refuse("run_at may be a year ahead at most")
-        }
-        (_, Some(at), _) => Ok(Start::At(
-            at.as_millisecond().max(0) + i64::from(at.subsec_nanosecond() % 1_000_000 > 0),
-        )),
+        Err(Refusal::Taken) => span.set("drainline.is_new", false),
+        Err(refusal) => span.fail(refusal),
     }
 }

@@ -27,10 +27,13 @@ pub enum Refusal {
     },
     NoSchedule,
     Malformed(String),
+    TooLarge,
     /// A value that the pipeline names is missing, or of no use.
     Unusable(String),
 
     // Another job is in the way.
+    /// Another host has admitted its row.
+    Taken,
     KeyReused(JobId),
     Conflict {
         job: JobId,
@@ -58,6 +61,8 @@ impl fmt::Display for Refusal {
                 write!(f, "there is no pipeline {name:?}; this host has: {}", known.join(", "))
             }
             Self::NoSchedule => write!(f, "there is no such schedule"),
+            Self::TooLarge => write!(f, "the request is larger than 1 MiB"),
+            Self::Taken => write!(f, "another host has admitted it"),
             Self::Malformed(why) | Self::Unusable(why) => f.write_str(why),
             Self::KeyReused(job) => {
                 write!(f, "this Idempotency-Key made job {job}, from another body")

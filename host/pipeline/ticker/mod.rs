@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use tracing::{debug, warn};
 
 use super::schedules::{self, AT_ONCE};
-use super::{Host, Setup, health};
+use super::{Host, Setup, health, spans};
 use crate::engine::ticks::cards::Fate;
 use crate::engine::ticks::read::{self, Due, Stored};
 use crate::engine::ticks::{Offer, ScheduleChange, content_of};
@@ -115,10 +115,12 @@ impl Ticker<'_> {
     async fn send(&self, offers: Vec<(Arc<str>, Offer)>) -> Result<()> {
         // The first stages stay open for as long as this is held.
         let Some(_inside) = self.host.door.enter() else { return Ok(()) };
-        let answers = offers.into_iter().map(|(name, offer)| {
+        let answers = offers.into_iter().map(|(name, mut offer)| {
+            let span = offer.job.as_mut().ok().and_then(|job| spans::submit(job, "schedule", None));
             let change = ScheduleChange::Tick(Arc::new(offer));
             let answer = self.host.committer.send(Command::Schedule(name.clone(), change));
             async move {
+                let _until_stored = span;
                 if let Answer::Ticked(Some(fate)) = answer.await? {
                     self.note(&name, fate);
                 }

@@ -18,7 +18,7 @@ use super::credentials::Credentials;
 use super::denial::Grant;
 use super::limits::REQUESTS;
 use super::logs::Log;
-use super::{throttle, upload};
+use super::{spans, throttle, upload};
 use crate::config::{Config, Origin, Stage};
 use crate::plugin::shortage::Allowance;
 use crate::plugin::{GuestExit, Limiter};
@@ -80,8 +80,9 @@ pub struct Requests {
     pub halt: CancellationToken,
     pub halted_with: Option<GuestExit>,
     sockets: Allowance,
-    /// That of the call in progress.
+    /// These two are those of the call in progress.
     pub limiter: Option<Arc<dyn Limiter>>,
+    pub trace: Option<Arc<str>>,
 }
 
 impl Requests {
@@ -93,6 +94,7 @@ impl Requests {
             halted_with: None,
             sockets,
             limiter: None,
+            trace: None,
         }
     }
 
@@ -101,7 +103,7 @@ impl Requests {
     }
 
     pub fn end_call(&mut self) {
-        self.limiter = None;
+        (self.limiter, self.trace) = (None, None);
         if !self.any_open() {
             self.sockets.shrink_to(0);
         }
@@ -162,16 +164,19 @@ impl WasiHttpHooks for Requests {
         _: Pending<()>,
     ) -> Pending<(Response<WasiBody>, Pending<()>)> {
         let admitted = self.admit(&mut request);
-        let limiter = self.limiter.clone();
+        let (limiter, trace) = (self.limiter.clone(), self.trace.clone());
         Box::new(async move {
-            let request = request.map(upload::body);
+            let mut request = request.map(upload::body);
             let admitted = admitted?;
             let origin = Origin(admitted.url.origin());
             let limiter = limiter.filter(|limiter| limiter.paces(&origin));
             if let Some(limiter) = &limiter {
                 limiter.take_turn(&origin).await;
             }
-            let response = send(admitted, request, options.unwrap_or_default()).await?;
+            let span = trace.and_then(|call| spans::begin(&call, &admitted.url, &mut request));
+            let response = send(admitted, request, options.unwrap_or_default()).await;
+            spans::end(span, &response);
+            let response = response?;
             if let Some(limiter) = &limiter {
                 limiter.heard(response.status() == StatusCode::TOO_MANY_REQUESTS);
                 if let Some(length) = throttle::hold_for(

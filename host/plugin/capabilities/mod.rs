@@ -15,6 +15,7 @@ mod paths;
 pub mod read;
 pub mod smtp;
 mod sockets;
+mod spans;
 mod throttle;
 mod upload;
 

@@ -45,9 +45,9 @@ impl World {
             self.totals.note("commits that met a lock");
         }
         let mut done = Vec::new();
-        for (command, answer) in batch.commands.iter().zip(outcome.answers.iter().copied()) {
+        for (command, answer) in batch.commands.iter().zip(outcome.answers.iter().cloned()) {
             let job = command.whole_job().or(command.ticket().map(|ticket| ticket.item.job));
-            match (command, answer) {
+            match (command, answer.clone()) {
                 (Command::Submit(given), Answer::Submitted(Submitted::Accepted(id))) => {
                     let request: Value = serde_json::from_str(&given.request).unwrap();
                     let graph = self.graphs[request["graph"].as_u64().unwrap() as usize].clone();
@@ -95,7 +95,7 @@ impl World {
             };
             job.work_under(graph);
             for (_, command, answer) in done.iter().filter(|(job, ..)| *job == id) {
-                match (command, *answer) {
+                match (command, answer.clone()) {
                     (Command::Settle(end), Answer::Settled(answer)) => {
                         job.settle(end, answer, turn)
                     }

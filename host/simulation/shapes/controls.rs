@@ -7,7 +7,7 @@ use crate::engine::*;
 impl Job {
     pub fn control(&mut self, command: &Command, answer: Answer, turn: &mut Turn<'_>) {
         let (items, has_ended) = (self.items.len() as u32, self.state.has_ended());
-        let in_steps = match (command, answer) {
+        let in_steps = match (command, answer.clone()) {
             (Command::Cancel(_), Answer::Cancelled(answer)) => {
                 if matches!(self.state, State::Succeeded | State::Failed) {
                     return assert_eq!(answer, Cancelled::AlreadyEnded(self.state));

@@ -239,8 +239,9 @@ pub async fn a_job_cannot_end_between_two_stretches_of_a_retry(rig: Rig) {
     for _ in 0..3 {
         rig.run("b", fail(None)).await;
     }
-    let retry =
-        async |stretch| rig.batch(vec![Command::Retry(id, stretch)], Vec::new()).await.answers[0];
+    let retry = async |stretch| {
+        rig.batch(vec![Command::Retry(id, stretch)], Vec::new()).await.answers.remove(0)
+    };
     let first = retry(Stretch { most: 2, ..Stretch::default() }).await;
     let Answer::Retried(Retried::Partly(rest)) = first else { panic!("{first:?}") };
     rig.run("b", succeed(&[], &[])).await;

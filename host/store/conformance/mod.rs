@@ -1,5 +1,6 @@
 //! One suite for every `Store`: each test runs once on SQLite and once on PostgreSQL.
 
+mod bulks;
 mod drive;
 mod files;
 mod hosts;
@@ -30,6 +31,9 @@ macro_rules! suite {
 }
 
 suite! {
+    bulks:
+        a_bulk_fares_as_its_jobs_would_one_by_one,
+        a_refused_job_holds_no_guard_and_stays_failed;
     jobs:
         a_job_comes_back_as_it_was_given,
         a_job_changes_its_revision_with_each_write,

@@ -166,6 +166,7 @@ pub async fn a_full_job_refuses_children_but_takes_a_notice(rig: Rig) {
 pub async fn closing_queues_what_is_held_and_keeps_the_report(mut rig: Rig) {
     let (identity, id) = (rig.identity().clone(), rig.accept(job("{}")).await);
     let report = |host: &str| ShutdownReport {
+        sources: Vec::new(),
         signal: "SIGTERM".into(),
         host: host.into(),
         started_at: jiff::Timestamp::UNIX_EPOCH,

@@ -14,7 +14,7 @@ use super::queue::{
 use super::schema::{COMMIT_LOCKS, GUARD_LOCKS, KEYS_LOCK};
 use super::session::Session;
 use super::trip::{Answers, Stub, Trip, column, params};
-use super::{board, rows};
+use super::{board, inbox, rows};
 use crate::engine::*;
 
 pub const PAUSED: &str = "SELECT name FROM stages WHERE paused";
@@ -23,7 +23,7 @@ macro_rules! job_rows {
     ($rest:literal) => {
         concat!(
             "SELECT seq, id, state, finished_at, items, unfinished, has_failed, files_ttl IS NOT NULL,
-                pipeline, owner, line, is_nobodys, priority, debounce, schedule, tick, flow, fence
+                pipeline, owner, line, is_nobodys, priority, debounce, schedule, tick, flow, fence, trace
              FROM jobs ",
             $rest,
             " FOR UPDATE SKIP LOCKED"
@@ -46,17 +46,22 @@ pub(super) use ended_rows;
 pub async fn load(tx: &mut Session, batch: &Batch) -> Result<Loaded> {
     let needs = Needs::of(batch);
     let (whole, guards) = (Vec::from_iter(needs.whole_jobs), Vec::from_iter(needs.guards));
+    let awaited = Vec::from_iter(needs.awaited_guards);
     let own_lock = batch.host.as_fields().0 as i32;
     let lanes = Vec::from_iter(batch.wants.iter().flat_map(Want::plain_lanes));
 
     let mut trip = Trip::default();
     trip.add("BEGIN", Vec::new());
+    trip.add_for(&awaited, include_str!("sql/await_guards.sql"), || {
+        params![GUARD_LOCKS, column(&awaited, |it| &it.pipeline), column(&awaited, |it| &it.value)]
+    });
     if batch.patient {
         wait_for(&mut trip, &whole, needs.reach.at_once);
     }
     let begun = params![batch.host, COMMIT_LOCKS, own_lock, batch.not_before, needs.submits as i64];
     let begun = trip.add(include_str!("sql/begin.sql"), begun);
     let rivals = ask_for_rivals(&mut trip, &guards);
+    let inbox = inbox::ask_for(&mut trip, &needs.inbox);
     let jobs =
         trip.add_for(&needs.jobs, job_rows!("WHERE seq = ANY ($1)"), || params![&needs.jobs]);
     let whole_jobs = trip.add_for(&whole, job_rows!("WHERE id = ANY ($1)"), || params![&whole]);
@@ -77,6 +82,7 @@ pub async fn load(tx: &mut Session, batch: &Batch) -> Result<Loaded> {
     }
     let mut loaded = beginning(begun)?;
     take_rivals(&mut loaded, &answers, rivals, guards)?;
+    inbox::take(&mut loaded, &answers, inbox)?;
     loaded.jobs = answers.rows(jobs).iter().map(job_row).collect::<Result<_>>()?;
     loaded.queue = answers.rows(items).iter().map(queue_row).collect::<Result<_>>()?;
     let whole_jobs = answers.rows(whole_jobs).iter().map(job_row).collect::<Result<Vec<_>>>()?;
@@ -351,6 +357,7 @@ fn job_row(row: &Row) -> Result<JobRow> {
         tick: tick(row)?,
         flow: flow(row)?,
         fence: count(row, 17)?,
+        trace: shared_text(row, 18)?,
     })
 }
 
@@ -369,7 +376,13 @@ pub fn payloads(rows: &[Row]) -> Result<BTreeMap<i64, Payload>> {
         let content = request.clone().and_then(|it| content(row, it).map_err(unreadable));
         payloads.insert(
             row.try_get(0)?,
-            Payload { job: row.try_get(1)?, tick: tick(row)?, fence: count(row, 10)?, content },
+            Payload {
+                job: row.try_get(1)?,
+                tick: tick(row)?,
+                fence: count(row, 10)?,
+                trace: shared_text(row, 11)?,
+                content,
+            },
         );
     }
     Ok(payloads)

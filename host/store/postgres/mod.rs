@@ -2,7 +2,7 @@
 //!
 //! A commit waits for no row: it skips what is locked, and the engine answers `Busy` for that.
 //! Only a patient one waits, briefly, and for one job. The board has one lock, for which the commits
-//! that need it take turns.
+//! that need it take turns. So do bulks, for the locks of their guards.
 
 mod address;
 mod artifacts;
@@ -12,6 +12,7 @@ mod connect;
 mod errors;
 mod expiry;
 mod import;
+mod inbox;
 mod lease;
 mod load;
 mod marks;
@@ -173,6 +174,14 @@ impl Store for Postgres {
 
     async fn job(&self, id: JobId, span: Span, most: usize) -> Result<Option<Job>> {
         views::job(&self.member.db, id, span, most).await
+    }
+
+    async fn locate(&self, id: JobId) -> Result<Option<(JobId, String)>> {
+        inbox::locate(&self.member.db, id).await
+    }
+
+    async fn inbox(&self) -> Result<Vec<InboxRow>> {
+        inbox::read(&self.member.db).await
     }
 
     async fn revision(&self, id: JobId) -> Result<Option<Revision>> {

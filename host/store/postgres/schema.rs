@@ -18,6 +18,8 @@ pub const KEYS_LOCK: i64 = SCHEMA_LOCK + 1;
 pub const IMPORT_LOCK: i64 = SCHEMA_LOCK + 2;
 /// A commit takes this before it reads a card that it may change, and no other lock that waits after it.
 pub const BOARD_LOCK: i64 = SCHEMA_LOCK + 3;
+/// A commit tries this before it admits rows of the inbox.
+pub const INBOX_LOCK: i64 = SCHEMA_LOCK + 4;
 /// The first halves of two-part keys: for a guard, and for a host's commit.
 pub const GUARD_LOCKS: i32 = 0x6472_6c6e;
 pub const COMMIT_LOCKS: i32 = GUARD_LOCKS + 1;

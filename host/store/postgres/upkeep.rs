@@ -53,7 +53,9 @@ async fn tidy(member: &Member, vacuum: bool) -> Result<()> {
         FOR UPDATE SKIP LOCKED)";
     session.query(forget, &[]).await?;
     if vacuum {
-        session.script("VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON) queue, tallies, cards").await?;
+        session
+            .script("VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON) queue, tallies, cards, inbox")
+            .await?;
     }
     Ok(())
 }

@@ -17,7 +17,9 @@ pub fn write<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) -> Re
         let sql = "INSERT INTO stages VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET paused = $2";
         trip.add(sql, params![stage, paused]);
     }
-    jobs(trip, changes, wall);
+    new_jobs(trip, changes, wall);
+    changed_jobs(trip, changes);
+    super::inbox::write(trip, changes);
     checkpoints(trip, changes)?;
     stash(trip, changes);
     queue(trip, changes);
@@ -34,7 +36,7 @@ pub fn write<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) -> Re
     Ok(())
 }
 
-fn jobs<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) {
+fn changed_jobs<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
     let jobs = &changes.changed_jobs;
     trip.add_for(jobs, include_str!("sql/change_jobs.sql"), || {
         params![
@@ -48,6 +50,9 @@ fn jobs<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) {
             column(jobs, |job| job.fence as i32),
         ]
     });
+}
+
+fn new_jobs<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) {
     let jobs = &changes.new_jobs;
     trip.add_for(jobs, include_str!("sql/add_jobs.sql"), || {
         params![
@@ -56,8 +61,8 @@ fn jobs<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) {
             column(jobs, |(_, job, _)| &job.pipeline),
             column(jobs, |(_, job, _)| &*job.request),
             column(jobs, |(_, job, _)| &job.owner),
-            column(jobs, |(_, job, _)| job.own_key()),
-            column(jobs, |(_, job, _)| &job.unique_value),
+            column(jobs, |(row, job, _)| job.held_by(row)[0]),
+            column(jobs, |(row, job, _)| job.held_by(row)[1]),
             column(jobs, |(row, ..)| i16::from(row.priority.number())),
             column(jobs, |(row, ..)| row.line.as_deref()),
             column(jobs, |(row, ..)| row.is_nobodys),
@@ -66,6 +71,7 @@ fn jobs<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>, wall: i64) {
             column(jobs, |(row, ..)| row.tick.as_ref().map(|tick| &*tick.schedule)),
             column(jobs, |(row, ..)| row.tick.as_ref().map(|tick| tick.at)),
             column(jobs, |(row, ..)| row.flow.as_deref().map(Flow::stored)),
+            column(jobs, |(row, ..)| row.trace.as_deref()),
             wall,
         ]
     });
@@ -221,7 +227,7 @@ fn ends<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
             column(items, |item| item.row.key),
             column(items, |item| state_name(item.state)),
             column(items, |item| item.row.digest.as_deref()),
-            column(items, |item| item.history),
+            column(items, |item| item.history.as_deref()),
             column(items, |item| &item.emitted),
         ]
     });

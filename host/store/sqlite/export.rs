@@ -16,7 +16,8 @@ const JOBS: &str = "
         created_at, finished_at, items, unfinished_items, failed_items > 0,
         (SELECT min(ttl) FROM artifacts
          WHERE item BETWEEN seq << 24 AND ((seq + 1) << 24) - 1 AND +output IS NOT NULL),
-        coalesce(priority, 2), line, is_nobodys IS 1, debounce, run_at, schedule, tick, flow, coalesce(fence, 0)
+        coalesce(priority, 2), line, is_nobodys IS 1, debounce, run_at, schedule, tick, flow, coalesce(fence, 0),
+        trace
     FROM jobs LEFT JOIN terms USING (seq) ORDER BY seq";
 const QUEUE: &str = "
     SELECT seq, id, key, parent, stage, 0, is_notice, born_at, due_at, run, crashes,
@@ -101,6 +102,7 @@ fn job(row: &rusqlite::Row<'_>) -> Result<Row> {
         tick: row.get(20)?,
         flow: row.get(21)?,
         fence: row.get(22)?,
+        trace: row.get(23)?,
     }))
 }
 

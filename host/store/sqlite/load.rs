@@ -27,7 +27,7 @@ macro_rules! job_rows {
         concat!(
             "SELECT seq, id, state, finished_at, items, unfinished_items, failed_items > 0,
                 has_artifacts, pipeline, owner, coalesce(priority, 0), line, is_nobodys IS 1,
-                debounce, schedule, tick, flow, coalesce(fence, 0)
+                debounce, schedule, tick, flow, coalesce(fence, 0), trace
              FROM jobs LEFT JOIN terms USING (seq) ",
             $rest
         )
@@ -215,6 +215,7 @@ fn job_row(row: &Row<'_>) -> Result<JobRow> {
         tick: tick(row, 14)?,
         flow: flow(row, 16)?,
         fence: count(row, 17)?,
+        trace: shared_text(row, 18)?,
     })
 }
 
@@ -295,7 +296,8 @@ fn unique_value(db: &Connection, seq: i64) -> Result<Option<(Guard, Arc<str>)>> 
 
 pub fn payloads(db: &Connection, keys: &[i64]) -> Result<BTreeMap<i64, Payload>> {
     let (mut payloads, mut requests) = (BTreeMap::new(), BTreeMap::<i64, Arc<str>>::new());
-    let sql = "SELECT id, input, history, checkpoint_digest IS NOT NULL, parent, schedule, tick, coalesce(fence, 0)
+    let sql = "SELECT id, input, history, checkpoint_digest IS NOT NULL, parent, schedule, tick,
+            coalesce(fence, 0), trace
         FROM queue CROSS JOIN jobs ON jobs.seq = key >> 24 LEFT JOIN terms USING (seq) WHERE key = ?";
     for &key in keys {
         let mut content = |row: &Row<'_>| {
@@ -325,6 +327,7 @@ pub fn payloads(db: &Connection, keys: &[i64]) -> Result<BTreeMap<i64, Payload>>
                 job: row.get(0)?,
                 tick: tick(row, 5)?,
                 fence: count(row, 7)?,
+                trace: shared_text(row, 8)?,
                 content: content.map_err(|error| format!("its row is unreadable: {error:#}")),
             }),
         };

@@ -196,6 +196,15 @@ impl Store for Sqlite {
         self.readers.read(move |db| views::job(db, id, &span, most, clock.now())).await
     }
 
+    async fn locate(&self, id: JobId) -> Result<Option<(JobId, String)>> {
+        let sql = "SELECT id, pipeline FROM jobs WHERE id = ?";
+        self.readers.read(move |db| db.first(sql, [id])).await
+    }
+
+    async fn inbox(&self) -> Result<Vec<InboxRow>> {
+        Ok(Vec::new())
+    }
+
     async fn revision(&self, id: JobId) -> Result<Option<Revision>> {
         self.readers.read(move |db| views::revision(db, id)).await
     }

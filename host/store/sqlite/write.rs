@@ -15,7 +15,8 @@ pub fn write(db: &Connection, changes: &Changes<'_>, (now, wall): (i64, i64)) ->
         let sql = "INSERT INTO stages (name, paused) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET paused = ?2";
         db.run(sql, (stage, paused))?;
     }
-    jobs(db, changes, wall)?;
+    new_jobs(db, changes, wall)?;
+    changed_jobs(db, changes)?;
     for (key, checkpoint) in &changes.checkpoints {
         checkpoints::write(db, *key, checkpoint)?;
     }
@@ -34,7 +35,7 @@ pub fn write(db: &Connection, changes: &Changes<'_>, (now, wall): (i64, i64)) ->
     counts(db, changes, now)
 }
 
-fn jobs(db: &Connection, changes: &Changes<'_>, wall: i64) -> Result<()> {
+fn changed_jobs(db: &Connection, changes: &Changes<'_>) -> Result<()> {
     // Naming `state` rewrites the indexes that have it, so most updates leave it out.
     let mut tally = db.prepare_cached(
         "UPDATE jobs SET items = ?, unfinished_items = ?, failed_items = ?, has_artifacts = ?
@@ -60,14 +61,18 @@ fn jobs(db: &Connection, changes: &Changes<'_>, wall: i64) -> Result<()> {
             )?;
         }
     }
+    Ok(())
+}
+
+fn new_jobs(db: &Connection, changes: &Changes<'_>, wall: i64) -> Result<()> {
     let mut insert = db.prepare_cached(
         "INSERT INTO jobs (seq, id, pipeline, owner, idempotency_key, unique_value, created_at)
          VALUES (?, ?, ?, ?, ?, ?, ?)",
     )?;
     for (row, job, run_at) in &changes.new_jobs {
-        let JobRow { seq, id, priority, line, is_nobodys, debounce, tick, .. } = row;
-        let NewJob { pipeline, owner, unique_value, .. } = job;
-        insert.execute((seq, id, pipeline, owner, job.own_key(), unique_value, wall))?;
+        let JobRow { seq, id, priority, line, is_nobodys, debounce, tick, trace, .. } = row;
+        let [key, unique_value] = job.held_by(row);
+        insert.execute((seq, id, &job.pipeline, &job.owner, key, unique_value, wall))?;
         let is_timed = debounce.is_some() || run_at.is_some() || tick.is_some();
         let flow = row.flow.as_deref().map(Flow::stored);
         if *priority != Priority::default()
@@ -75,11 +80,23 @@ fn jobs(db: &Connection, changes: &Changes<'_>, wall: i64) -> Result<()> {
             || *is_nobodys
             || is_timed
             || flow.is_some()
+            || trace.is_some()
         {
             let (schedule, tick) = tick.as_ref().map(|it| (&it.schedule, it.at)).unzip();
             db.run(
-                "INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-                (seq, priority.number(), line, is_nobodys, debounce, run_at, schedule, tick, flow),
+                "INSERT INTO terms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
+                (
+                    seq,
+                    priority.number(),
+                    line,
+                    is_nobodys,
+                    debounce,
+                    run_at,
+                    schedule,
+                    tick,
+                    flow,
+                    trace,
+                ),
             )?;
         }
     }
@@ -204,7 +221,7 @@ fn ends(db: &Connection, changes: &Changes<'_>) -> Result<()> {
     )?;
     let mut remove = db.prepare_cached("DELETE FROM queue WHERE key = ?")?;
     for Ended { row, state, history, emitted } in &changes.ended {
-        keep.execute((state_code(*state), &row.digest, history, emitted, row.key))?;
+        keep.execute((state_code(*state), &row.digest, history.as_deref(), emitted, row.key))?;
         remove.execute([row.key])?;
         if *state == State::Failed && !row.limit_key.is_empty() {
             db.run("INSERT INTO failed_keys VALUES (?, ?)", (row.key, &row.limit_key))?;

@@ -37,7 +37,8 @@ ALTER TABLE jobs
     ADD tick bigint,
     -- JSON: its counts, joins and chores. Once it is cancelled, no item below `fence` may run.
     ADD flow text,
-    ADD fence integer NOT NULL DEFAULT 0;
+    ADD fence integer NOT NULL DEFAULT 0,
+    ADD trace text;
 ALTER TABLE items ADD limit_key text NOT NULL DEFAULT '';
 
 -- Their claims end with no crash counted. From here on `serial` is that of the commit that took it.
@@ -130,3 +131,49 @@ CREATE TABLE marks (
 CREATE TABLE erased (
     seq bigint PRIMARY KEY
 );
+
+-- What applications have submitted, until a host admits it. Nothing here is checked or can conflict,
+-- so an open transaction holds up nobody.
+CREATE TABLE inbox (
+    seq bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    id uuid NOT NULL,
+    pipeline text,
+    request text,
+    idempotency_key text,
+    priority text,
+    run_at timestamptz,
+    traceparent text
+) WITH (vacuum_truncate = false);
+CREATE INDEX inbox_by_id ON inbox (id);
+
+-- The ids of the rows that repeated an earlier job, or merged into one.
+CREATE TABLE aliases (
+    id uuid PRIMARY KEY,
+    job uuid NOT NULL
+);
+CREATE INDEX aliases_by_job ON aliases (job);
+
+-- `request` may be text, json or jsonb. The id is a version 7 UUID: the time, then a 7, then chance.
+CREATE FUNCTION submit(
+    pipeline text,
+    request anycompatible,
+    idempotency_key text DEFAULT NULL,
+    priority text DEFAULT NULL,
+    run_at timestamptz DEFAULT NULL,
+    traceparent text DEFAULT NULL
+) RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    made uuid := lpad(to_hex(floor(date_part('epoch', clock_timestamp()) * 1000)::bigint), 12, '0')
+        || '7' || substr(replace(gen_random_uuid()::text, '-', ''), 14);
+BEGIN
+    -- A cast that the caller has defined would run with the owner's rights.
+    IF pg_typeof(request) NOT IN ('text'::regtype, 'varchar'::regtype, 'json'::regtype, 'jsonb'::regtype) THEN
+        RAISE datatype_mismatch USING MESSAGE = 'the request must be text, json or jsonb';
+    END IF;
+    INSERT INTO drainline.inbox (id, pipeline, request, idempotency_key, priority, run_at, traceparent)
+    VALUES (made, pipeline, request::text, idempotency_key, priority, run_at, traceparent);
+    RETURN made;
+END $$;
+-- Anyone may name the function, and only those who are granted it may call it.
+REVOKE ALL ON FUNCTION submit FROM PUBLIC;
+GRANT USAGE ON SCHEMA drainline TO PUBLIC;

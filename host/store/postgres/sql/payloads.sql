@@ -5,7 +5,7 @@ SELECT asked.id, job.id AS job,
         (SELECT value FROM stash
          WHERE stash.item = item_id(job_of(asked.id), parent) AND number = substr(input, 2)::integer),
         input) END AS input,
-    history, checkpoint_info, checkpoint_state, checkpoint_emitted, schedule, tick, fence
+    history, checkpoint_info, checkpoint_state, checkpoint_emitted, schedule, tick, fence, trace
 FROM unnest($1::bigint[]) AS asked (id),
     LATERAL (SELECT * FROM queue WHERE id = asked.id OFFSET 0) AS item,
-    LATERAL (SELECT id, request, schedule, tick, fence FROM jobs WHERE seq = job_of(asked.id) OFFSET 0) AS job
+    LATERAL (SELECT id, request, schedule, tick, fence, trace FROM jobs WHERE seq = job_of(asked.id) OFFSET 0) AS job

@@ -52,7 +52,7 @@ CREATE INDEX queue_held ON queue (started) WHERE host IS NOT NULL;
 CREATE INDEX queue_by_age ON queue (stage, born_at) WHERE in_line = 0;
 
 -- These two stand in for new columns of `jobs` and `items`, and hold only rows that differ from the
--- default: a job's priority, lines, `run_at`, tick and flow, and a failed item's limit key.
+-- default: a job's priority, lines, `run_at`, tick, flow and trace, and a failed item's limit key.
 CREATE TABLE terms (
     seq        INTEGER PRIMARY KEY,
     priority   INTEGER NOT NULL,
@@ -65,7 +65,8 @@ CREATE TABLE terms (
     tick       INTEGER,
     -- JSON: its counts, joins and chores. Once it is cancelled, no item below `fence` may run.
     flow       TEXT,
-    fence      INTEGER NOT NULL
+    fence      INTEGER NOT NULL,
+    trace      TEXT
 ) STRICT;
 CREATE TABLE failed_keys (
     item      INTEGER PRIMARY KEY,

@@ -1,0 +1,85 @@
+//! Jobs that are submitted together: in one commit, in order, and each with its own result.
+
+use std::sync::Arc;
+
+use super::board::Board;
+use super::ledger::Ledger;
+use super::submit::Gate;
+use super::{Answer, History, JobId, NewJob, Submitted};
+
+pub const MAX_BULK_JOBS: usize = 1000;
+pub const MAX_BULK_SIZE: usize = 16 << 20;
+/// The stage of a refused job's only item. No config can have this name.
+pub const REFUSED: &str = "(refused)";
+
+#[derive(Debug)]
+pub struct Listed {
+    pub job: NewJob,
+    pub sender: Sender,
+}
+
+/// Who hears of a refusal.
+#[derive(Debug)]
+pub enum Sender {
+    /// They wait for the answer.
+    Waiting,
+    /// Nobody, so it becomes a failed job. This has the reason, if the intake has found one.
+    Gone(Option<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fared {
+    Submitted(Submitted),
+    /// It was refused, and this job says why.
+    Failed(JobId),
+    /// Another commit has dealt with its row of the inbox.
+    Taken,
+}
+
+pub(super) fn submit<'a>(
+    ledger: &mut Ledger<'a>,
+    board: &mut Board,
+    gate: &mut Gate,
+    bulk: &'a [Listed],
+) -> Answer {
+    // All of them wait, or a later one would overtake the one that is held up.
+    if bulk.iter().any(|listed| gate.is_busy(&listed.job)) {
+        return Answer::Busy;
+    }
+    Answer::Bulk(Arc::from_iter(bulk.iter().map(|listed| one(ledger, board, gate, listed))))
+}
+
+fn one<'a>(
+    ledger: &mut Ledger<'a>,
+    board: &mut Board,
+    gate: &mut Gate,
+    Listed { job, sender }: &'a Listed,
+) -> Fared {
+    if let Some(row) = job.row {
+        if !gate.inbox.remove(&row) {
+            return Fared::Taken;
+        }
+        ledger.changes.admitted_rows.push(row);
+    }
+    let why = match sender {
+        Sender::Gone(Some(why)) => why.clone(),
+        _ => match (gate.decide(ledger, board, job, None), sender) {
+            (Submitted::KeyReused(other), Sender::Gone(_)) => {
+                format!("its idempotency key made job {other}, from another request")
+            }
+            (Submitted::Conflict(other), Sender::Gone(_)) => {
+                format!("job {other} was unfinished and had the same unique_by value")
+            }
+            (submitted, _) => {
+                if let Submitted::Repeated(earlier, _) | Submitted::Merged(earlier) = submitted {
+                    ledger.changes.aliases.extend(job.row.map(|row| (row, earlier)));
+                }
+                return Fared::Submitted(submitted);
+            }
+        },
+    };
+    let Some((seq, id)) = gate.number(job) else { return Fared::Submitted(Submitted::Full) };
+    let history = History { error: Some(why), ..History::default() };
+    ledger.add_refused(seq, id, job, history.stored());
+    Fared::Failed(id)
+}
