@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Problem;
 use super::auth::Access;
+use super::hooks::Strangers;
 use super::memory::Memory;
 use crate::engine::JobId;
 use crate::engine::waiting::Stages;
@@ -23,6 +24,7 @@ pub struct Context {
     pub schedules: Schedules,
     pub status: Status,
     pub memory: Memory,
+    pub strangers: Strangers,
     /// Ends event streams.
     pub close: CancellationToken,
     /// The OpenAPI description of the routes.

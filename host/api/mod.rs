@@ -63,14 +63,20 @@ pub async fn serve(
     let (status, memory) = (front.status.clone(), Memory::new(front.status.config().api_memory));
     let (jobs, bodies, hook_bodies) =
         (front.jobs.clone(), memory.bodies.clone(), memory.hook_bodies.clone());
-    let router = router(front, memory, close.clone())?;
-    server::Server { status, jobs, bodies, hook_bodies, router, stop_accepting, close }
+    let strangers = hooks::Strangers::new(front.intake.clone());
+    let router = router(front, memory, strangers.clone(), close.clone())?;
+    server::Server { status, jobs, bodies, hook_bodies, strangers, router, stop_accepting, close }
         .run(listener)
         .await;
     Ok(())
 }
 
-fn router(front: Front, memory: Memory, close: CancellationToken) -> anyhow::Result<Router> {
+fn router(
+    front: Front,
+    memory: Memory,
+    strangers: hooks::Strangers,
+    close: CancellationToken,
+) -> anyhow::Result<Router> {
     let (router, routes) = OpenApiRouter::new()
         .routes(routes!(submit::submit_job))
         .routes(routes!(submit_bulk::submit_jobs))
@@ -127,6 +133,7 @@ fn router(front: Front, memory: Memory, close: CancellationToken) -> anyhow::Res
             schedules,
             status,
             memory,
+            strangers,
             close,
             description,
         })))

@@ -44,6 +44,7 @@ pub struct Server {
     pub jobs: Jobs,
     pub bodies: Budget,
     pub hook_bodies: Budget,
+    pub strangers: hooks::Strangers,
     pub router: Router,
     pub stop_accepting: CancellationToken,
     pub close: CancellationToken,
@@ -153,6 +154,7 @@ impl Server {
         let admitted = async {
             let (config, path) = (self.status.config(), head.uri.path());
             let links = [signals::is_signed, callbacks::is_signed];
+            let hook = hooks::named_by(&config, &head.method, path);
             let (most, budgets) = if path.starts_with("/api/") {
                 let most = if submit_bulk::is_route(path) { MAX_BULK_SIZE } else { MAX_BODY_SIZE };
                 let access = auth::admit(&config, &head)?;
@@ -160,12 +162,16 @@ impl Server {
                 (most, &[&self.bodies][..])
             } else if links.iter().any(|check| check(&self.jobs, &head.method, &head.uri)) {
                 (MAX_BODY_SIZE, &[&self.bodies][..])
-            } else if hooks::is_route(&config, &head.method, path) {
+            } else if hook.is_some() {
                 (MAX_BODY_SIZE, &[&self.hook_bodies, &self.bodies][..])
             } else {
                 return Ok(());
             };
-            head.extensions.insert(Payload::read(body, most, budgets).await?);
+            let payload = Payload::read(body, most, budgets).await;
+            if let (Some(hook), Err(problem)) = (hook, &payload) {
+                self.strangers.note(hook, &problem.detail);
+            }
+            head.extensions.insert(payload?);
             unread = false;
             Ok::<_, Problem>(())
         };

@@ -7,6 +7,7 @@ use axum::{Extension, Json};
 use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
+use serde_path_to_error::Segment;
 use utoipa::ToSchema;
 
 use super::extract::{Path, Payload, Query};
@@ -185,7 +186,7 @@ fn gather(
         || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "a bulk may have 1,000 jobs at most");
     let trace = submit::trace(headers);
     for text in jobs.ok_or_else(too_many)? {
-        let job = match object::<BulkJob<'_>>(text.get().as_bytes()) {
+        let job = match entry(text) {
             Ok(job) => job,
             Err(why) => {
                 bulk.add(Err(Refusal::Malformed(why)));
@@ -205,6 +206,18 @@ fn gather(
         ));
     }
     Ok(bulk)
+}
+
+/// An error's line and column would count from the entry's start, so it names the field instead.
+fn entry(text: &RawValue) -> Result<BulkJob<'_>, String> {
+    object(text.get().as_bytes()).map_err(|why| {
+        let why = why.rsplit_once(" at line ").map_or(&*why, |(what, _)| what);
+        let again = serde_path_to_error::deserialize::<_, BulkJob<'_>>(text);
+        match again.as_ref().err().and_then(|error| error.path().iter().next()) {
+            Some(Segment::Map { key }) => format!("{key:.100}: {why}"),
+            _ => why.into(),
+        }
+    })
 }
 
 /// Serde would also take a list for a struct.

@@ -6,8 +6,8 @@ use tracing_subscriber::EnvFilter;
 
 use crate::logs::Sink;
 
-/// Libraries speak only of what goes wrong.
-const DEFAULT_LEVELS: &str = "warn,drainline=info,guest=info";
+/// They speak only of what goes wrong. A source reports its broker's troubles itself.
+const LIBRARIES: &str = "warn,async_nats=off";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -21,10 +21,10 @@ pub fn init(format: Format) {
     let levels = match std::env::var("DRAINLINE_LOG") {
         // A bare level is for the host alone: libraries would drown it, and log URLs.
         Ok(level) if !level.contains(['=', ',']) && !level.is_empty() => {
-            format!("warn,drainline={level},guest={level}")
+            format!("{LIBRARIES},drainline={level},guest={level}")
         }
         Ok(levels) if !levels.is_empty() => levels,
-        _ => DEFAULT_LEVELS.into(),
+        _ => format!("{LIBRARIES},drainline=info,guest=info"),
     };
     let logs = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(levels))

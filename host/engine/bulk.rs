@@ -1,9 +1,8 @@
 //! Jobs that are submitted together: in one commit, in order, and each with its own result.
 
-use std::sync::Arc;
-
 use super::board::Board;
 use super::ledger::Ledger;
+use super::rivals::Slack;
 use super::submit::Gate;
 use super::{Answer, History, JobId, NewJob, Submitted};
 
@@ -43,10 +42,19 @@ pub(super) fn submit<'a>(
     bulk: &'a [Listed],
 ) -> Answer {
     // All of them wait, or a later one would overtake the one that is held up.
-    if bulk.iter().any(|listed| gate.is_busy(&listed.job)) {
-        return Answer::Busy;
+    let slack = Slack::among(bulk.len());
+    if let Some(answer) = bulk.iter().find_map(|listed| gate.obstacle(&listed.job, slack)) {
+        return answer;
     }
-    Answer::Bulk(Arc::from_iter(bulk.iter().map(|listed| one(ledger, board, gate, listed))))
+    let mut held = None;
+    let fare = |listed: &'a Listed| {
+        let fared = held.unwrap_or_else(|| one(ledger, board, gate, listed, slack));
+        // A message that finds no room comes again, and those behind it must not overtake it.
+        let has_no_room = matches!(fared, Fared::Submitted(Submitted::Full | Submitted::OwnerFull));
+        held = Some(fared).filter(|_| has_no_room && matches!(listed.sender, Sender::Gone(_)));
+        fared
+    };
+    Answer::Bulk(bulk.iter().map(fare).collect())
 }
 
 fn one<'a>(
@@ -54,6 +62,7 @@ fn one<'a>(
     board: &mut Board,
     gate: &mut Gate,
     Listed { job, sender }: &'a Listed,
+    slack: Slack,
 ) -> Fared {
     if let Some(row) = job.row {
         if !gate.inbox.remove(&row) {
@@ -63,7 +72,7 @@ fn one<'a>(
     }
     let why = match sender {
         Sender::Gone(Some(why)) => why.clone(),
-        _ => match (gate.decide(ledger, board, job, None), sender) {
+        _ => match (gate.decide(ledger, board, (job, slack), None), sender) {
             (Submitted::KeyReused(other), Sender::Gone(_)) => {
                 format!("its idempotency key made job {other}, from another request")
             }

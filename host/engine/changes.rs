@@ -60,7 +60,7 @@ pub struct Merged<'a> {
     pub request: &'a str,
 }
 
-/// An idempotency key that leads to a debounced job, and the request that came with it.
+/// An idempotency key that leads to a debounced job or to one that it repeated, and the request that came with it.
 pub struct MergedKey<'a> {
     pub seq: i64,
     pub pipeline: &'a str,
@@ -116,6 +116,7 @@ impl Changes<'_> {
         self.pauses.is_empty()
             && self.changed_jobs.is_empty()
             && self.admitted_rows.is_empty()
+            && self.merged_keys.is_empty()
             && self.changed_items.is_empty()
             && self.marks.is_empty()
             && self.item_counts.is_empty()

@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::board::Board;
 use super::board::cards::{Burst, named};
 use super::ledger::Ledger;
-use super::{Command, First, JobId, JobRow, MergedKey, NewJob, Query, QueueRow, Source, Start};
+use super::{Command, First, JobId, JobRow, NewJob, Query, QueueRow, Source, Start};
 use super::{item_key, millis};
 
 pub(super) fn want_for(board: &mut Board, command: &Command) {
@@ -50,7 +50,11 @@ pub(super) async fn load(
 }
 
 /// None if there is no job to merge into. One that goes with its owner's erasure is none.
-pub(super) fn merge<'a>(ledger: &mut Ledger<'a>, board: &Board, new: &'a NewJob) -> Option<JobId> {
+pub(super) fn merge<'a>(
+    ledger: &mut Ledger<'a>,
+    board: &Board,
+    new: &'a NewJob,
+) -> Option<(i64, JobId)> {
     let Start::Debounced { quiet, .. } = &new.start else { return None };
     let Burst { job: seq, until } = board.bursts.read(&named(&new.debounce_line()?));
     let erased_up_to = board.owners.get(&named(&new.owner().into())).and_then(|it| it.erasing);
@@ -73,14 +77,14 @@ pub(super) fn merge<'a>(ledger: &mut Ledger<'a>, board: &Board, new: &'a NewJob)
         (row.due_at, row.born_at) = (due_at, due_at.max(now));
     });
     ledger.merged.insert(seq, &new.request);
-    keep_key(ledger, seq, new);
+    ledger.keep_key(seq, new);
     if is_moved {
         ledger.events.left.push(before.clone());
         ledger.events.joined.push(seq);
     } else if due_at > was_due_at {
         ledger.events.retime(&before);
     }
-    Some(before.id)
+    Some((seq, before.id))
 }
 
 /// For a job that has just been made.
@@ -88,15 +92,7 @@ pub(super) fn open<'a>(ledger: &mut Ledger<'a>, board: &mut Board, seq: i64, new
     if let (Start::Debounced { max, .. }, Some(line)) = (&new.start, new.debounce_line()) {
         let until = ledger.after(millis(*max));
         board.bursts.change(&named(&line), |burst| *burst = Burst { job: Some(seq), until });
-        keep_key(ledger, seq, new);
-    }
-}
-
-/// Each key is kept with its own body, since the job's may be replaced.
-fn keep_key<'a>(ledger: &mut Ledger<'a>, seq: i64, new: &'a NewJob) {
-    if let Some(key) = &new.idempotency_key {
-        let (pipeline, request) = (&new.pipeline, &new.request);
-        ledger.changes.merged_keys.push(MergedKey { seq, pipeline, key, request });
+        ledger.keep_key(seq, new);
     }
 }
 

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Batch, Command, Guard, ItemRow, JobId, JobRow, NextStep, QueueRow};
-use super::{Head, Recovery, State, job_seq};
+use super::{Head, Recovery, Rival, job_seq, rivals};
 
 /// Besides these, a store loads a `Window` for each of the batch's wants.
 #[derive(Default)]
 pub struct Needs<'a> {
     /// How many jobs may be made.
     pub submits: usize,
-    /// Load their holders.
-    pub guards: BTreeSet<Guard>,
+    /// Load their holders, each with its request if that has at most so many bytes.
+    pub guards: BTreeMap<Guard, usize>,
     /// Those of them that are worth waiting for: a bulk has so many that they are seldom all free.
     pub awaited_guards: BTreeSet<Guard>,
     /// Rows of the inbox.
@@ -45,7 +45,7 @@ impl Reach {
 
 impl<'a> Needs<'a> {
     pub fn of(batch: &'a Batch) -> Self {
-        let mut needs = Self::default();
+        let mut needs = Self { guards: rivals::wanted(&batch.commands), ..Self::default() };
         needs.reach.at_once = batch.shapes.at_once;
         for command in &batch.commands {
             needs.items.extend(command.ticket().map(|ticket| ticket.key));
@@ -55,7 +55,6 @@ impl<'a> Needs<'a> {
             }
             for job in command.new_jobs() {
                 needs.submits += 1;
-                needs.guards.extend(job.guards());
                 needs.inbox.extend(job.row);
             }
             match command {
@@ -116,15 +115,6 @@ pub struct Busy {
     pub whole_jobs: BTreeSet<JobId>,
     /// Those that name a locked row.
     pub recoveries: Vec<Recovery>,
-}
-
-/// The job that holds a guard.
-pub struct Rival {
-    pub id: JobId,
-    /// `Running` if one of its items is.
-    pub state: State,
-    /// For a `MergedKey`, that which came with the key.
-    pub request: Arc<str>,
 }
 
 /// What a retry needs to know of a job.

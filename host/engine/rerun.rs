@@ -163,7 +163,7 @@ fn rerun(
         (job.state, job.has_failed) = (State::Queued, counted.unwrap_or(plan.leaves_failed))
     });
     ledger.events.join(job);
-    gate.reopen(job.id, state(ledger, State::Queued), past.guard);
+    gate.reopen(job, state(ledger, State::Queued), past.guard);
     let rest = whole.rerun.difference(&plan.rerun).next().copied();
     let Some(first) = rest.into_iter().chain(failures.unread).min() else { return Retried::Done };
     let held = plan.rerun.last().copied();

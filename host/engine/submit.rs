@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::board::Board;
 use super::ledger::Ledger;
-use super::{
-    Answer, Guard, GuardKind, JobId, NewJob, Rival, State, Submitted, Tick, debounce, owners,
-};
-use crate::json;
+use super::rivals::{Rival, Slack};
+use super::{Answer, Guard, GuardKind, JobId, JobRow, NewJob, State, Submitted, Tick};
+use super::{debounce, owners};
 
 /// Knows who holds each guard, as the commit's earlier commands have left it.
 #[derive(Default)]
@@ -36,38 +35,50 @@ impl Gate {
         job: &'a NewJob,
         tick: Option<Tick>,
     ) -> Answer {
-        match self.is_busy(job) {
-            true => Answer::Busy,
-            false => Answer::Submitted(self.decide(ledger, board, job, tick)),
-        }
+        let slack = Slack::among(1);
+        (self.obstacle(job, slack))
+            .unwrap_or_else(|| Answer::Submitted(self.decide(ledger, board, (job, slack), tick)))
     }
 
-    pub fn is_busy(&self, job: &NewJob) -> bool {
-        (self.is_inbox_busy && job.row.is_some())
+    /// The answer to a job that this commit cannot decide.
+    pub fn obstacle(&self, job: &NewJob, slack: Slack) -> Option<Answer> {
+        let is_busy = (self.is_inbox_busy && job.row.is_some())
             || job.guards().any(|guard| self.busy_guards.contains(&guard))
-            || job.debounce_line().is_some_and(|line| self.busy_lines.contains(&line))
+            || job.debounce_line().is_some_and(|line| self.busy_lines.contains(&line));
+        if is_busy {
+            return Some(Answer::Busy);
+        }
+        let unread = job.guards().find_map(|it| self.rivals.get(&it))?;
+        (unread.request.is_none() && unread.is_same_as(job, slack).is_none())
+            .then_some(Answer::Later)
     }
 
-    /// For a job that is not busy.
+    /// For a job that has no obstacle.
     pub fn decide<'a>(
         &mut self,
         ledger: &mut Ledger<'a>,
         board: &mut Board,
-        job: &'a NewJob,
+        (job, slack): (&'a NewJob, Slack),
         tick: Option<Tick>,
     ) -> Submitted {
-        let guards = Vec::from_iter(job.guards());
+        let mut guards = Vec::from_iter(job.guards());
         if let Some((guard, rival)) = guards.iter().find_map(|it| self.rivals.get_key_value(it)) {
-            return match guard.kind {
-                _ if json::same(&rival.request, &job.request) => {
-                    Submitted::Repeated(rival.id, rival.state)
-                }
-                GuardKind::IdempotencyKey => Submitted::KeyReused(rival.id),
-                GuardKind::UniqueValue => Submitted::Conflict(rival.id),
-            };
+            let (kind, &Rival { seq, id, state, .. }) = (guard.kind, rival);
+            if rival.is_same_as(job, slack) != Some(true) {
+                return match kind {
+                    GuardKind::IdempotencyKey => Submitted::KeyReused(id),
+                    GuardKind::UniqueValue => Submitted::Conflict(id),
+                };
+            } else if kind == GuardKind::UniqueValue {
+                // Its key must still lead there once that job has ended, and has let go of the value.
+                guards.pop();
+                ledger.keep_key(seq, job);
+                self.give(guards, (seq, id, state), job);
+            }
+            return Submitted::Repeated(id, state);
         }
-        if let Some(id) = debounce::merge(ledger, board, job) {
-            self.give(guards, id, job);
+        if let Some((seq, id)) = debounce::merge(ledger, board, job) {
+            self.give(guards, (seq, id, State::Queued), job);
             return Submitted::Merged(id);
         }
         // A row's sender has committed, and can no longer be told to come back.
@@ -80,7 +91,7 @@ impl Gate {
         let Some((seq, id)) = self.number(job) else { return Submitted::Full };
         ledger.add_job(seq, id, job, tick);
         debounce::open(ledger, board, seq, job);
-        self.give(guards, id, job);
+        self.give(guards, (seq, id, State::Queued), job);
         Submitted::Accepted(id)
     }
 
@@ -94,8 +105,8 @@ impl Gate {
         self.new_jobs.as_slice().first().map(|(seq, _)| *seq)
     }
 
-    fn give(&mut self, guards: Vec<Guard>, id: JobId, job: &NewJob) {
-        let holder = || Rival { id, state: State::Queued, request: job.request.clone() };
+    fn give(&mut self, guards: Vec<Guard>, (seq, id, state): (i64, JobId, State), job: &NewJob) {
+        let holder = || Rival::new(seq, id, state, job.request.clone());
         self.rivals.extend(guards.into_iter().map(|guard| (guard, holder())));
     }
 
@@ -104,10 +115,11 @@ impl Gate {
     }
 
     /// For a job that a retry left in `state`. `guard` is its unique value, with its request.
-    pub fn reopen(&mut self, id: JobId, state: State, guard: Option<(Guard, Arc<str>)>) {
+    pub fn reopen(&mut self, job: &JobRow, state: State, guard: Option<(Guard, Arc<str>)>) {
+        let JobRow { seq, id, .. } = *job;
         self.rivals.values_mut().filter(|it| it.id == id).for_each(|rival| rival.state = state);
         if let Some((guard, request)) = guard {
-            self.rivals.entry(guard).or_insert(Rival { id, state, request });
+            self.rivals.entry(guard).or_insert(Rival::new(seq, id, state, request));
         }
     }
 }

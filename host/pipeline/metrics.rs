@@ -12,9 +12,9 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::census::WaitingCounts;
-use crate::engine::CallOutcome;
 use crate::engine::ticks::cards::TickOutcome;
 use crate::engine::waiting::Reason;
+use crate::engine::{CallOutcome, REFUSED};
 use crate::store::{StageStats, Stats};
 
 type Labels = Vec<(&'static str, String)>;
@@ -50,6 +50,7 @@ pub struct Metrics {
     interruptions: Family<Labels, Counter>,
     reloads: Family<Labels, Counter>,
     ticks: Family<Labels, Counter>,
+    refusals: Family<Labels, Counter>,
     waited: Histograms,
     worked: Histograms,
 }
@@ -68,7 +69,7 @@ impl Default for Metrics {
         let seconds = || {
             Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 13)))
         };
-        let (calls, interruptions, reloads, ticks) = Default::default();
+        let (calls, interruptions, reloads, ticks, refusals) = Default::default();
         let registry = Registry::with_prefix("drainline");
         let mut all = Self {
             registry,
@@ -76,6 +77,7 @@ impl Default for Metrics {
             interruptions,
             reloads,
             ticks,
+            refusals,
             waited: seconds(),
             worked: seconds(),
         };
@@ -95,6 +97,11 @@ impl Default for Metrics {
             "ticks",
             "Schedules' ticks that this host dealt with, by outcome",
             all.ticks.clone(),
+        );
+        registry.register(
+            "refusals",
+            "Webhooks, rows and messages that were refused",
+            all.refusals.clone(),
         );
         registry.register(
             "wait_seconds",
@@ -129,6 +136,10 @@ impl Metrics {
             TickOutcome::Refused => "refused",
         };
         self.ticks.get_or_create(&vec![("outcome", outcome.into())]).inc();
+    }
+
+    pub(super) fn count_refusal(&self, way: &str) {
+        self.refusals.get_or_create(&vec![("way", way.into())]).inc();
     }
 
     /// `kind` is `config` or `plugin`.
@@ -168,6 +179,7 @@ fn read_now(stats: Option<&Stats>, waiting: &WaitingCounts) -> Registry {
     up.set(stats.is_some().into());
     registry.register("store_up", "Whether the store answered", up);
     let Some(Stats { jobs, stages }) = stats else { return registry };
+    let stages = &Vec::from_iter(stages.iter().filter(|stage| stage.name != REFUSED));
 
     let by_state = Gauges::default();
     for (state, count) in [

@@ -40,7 +40,7 @@ pub use health::watch_health;
 pub use holdups::{Holdups, Waiting};
 pub use host::Host;
 pub use intake::{A_TIME, Admitted, Allowed, Bulk, Intake, Refusal, Submission, Wanted};
-pub use intake::{admit_rows, json_text, object_text, private_key};
+pub use intake::{admit_rows, idempotency_key, json_text, object_text, private_key};
 pub use janitor::clean_up;
 pub use jobs::Jobs;
 pub use owners::{Owners, erase_owners};

@@ -4,7 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
-use crate::engine::{CallOutcome, CallRecord, Claim, ItemId, NewJob, duration, millis};
+use crate::engine::ticks::cards::Fate;
+use crate::engine::{Answer, CallOutcome, CallRecord, Claim, ItemId, NewJob, duration, millis};
 use crate::traces::{Span, SpanKind};
 
 /// The job keeps it as the parent of all its others.
@@ -14,6 +15,17 @@ pub fn submit(job: &mut NewJob, way: &'static str, parent: Option<&str>) -> Opti
     span.set("drainline.way", way);
     job.trace = Some(span.context());
     Some(span)
+}
+
+/// For the submit of a schedule's tick, which another host may have made first.
+pub fn end_tick(span: Option<Span>, answer: Result<&Answer, &anyhow::Error>) {
+    let Some(mut span) = span else { return };
+    span.set("drainline.is_new", matches!(answer, Ok(Answer::Ticked(Some(Fate::Submitted)))));
+    match answer {
+        Ok(Answer::Ticked(Some(fate))) => fate.reason().into_iter().for_each(|why| span.fail(why)),
+        Ok(_) => {}
+        Err(_) => span.fail("the store is unavailable"),
+    }
 }
 
 /// Records the wait that has just ended. From here on the claim's `trace` is its call's span.

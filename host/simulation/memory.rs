@@ -123,7 +123,7 @@ impl Memory {
             loaded.queue.extend(rows);
             if needs.pasts.contains(&row.id) {
                 let guard = job.guards().find(|guard| guard.kind == GuardKind::UniqueValue);
-                guards.extend(guard.clone());
+                guard.iter().for_each(|guard| _ = guards.entry(guard.clone()).or_default());
                 let ended = self.ended_of(row.seq).filter(|_| with_items).cloned().collect();
                 let guard = guard.map(|guard| (guard, job.request.clone()));
                 loaded.pasts.insert(row.id, Past { ended, expired: BTreeSet::new(), guard });
@@ -142,7 +142,7 @@ impl Memory {
         loaded
     }
 
-    fn rival(&self, guard: Guard) -> Option<(Guard, Rival)> {
+    fn rival(&self, (guard, most): (Guard, usize)) -> Option<(Guard, Rival)> {
         let holds = |(row, job): &&(JobRow, NewJob)| {
             let held = match guard.kind {
                 GuardKind::IdempotencyKey => job.own_key(),
@@ -162,7 +162,8 @@ impl Memory {
         } else {
             row.state
         };
-        Some((guard, Rival { id: row.id, state, request: request.clone() }))
+        let (size, request) = (request.len(), Some(request.clone()).filter(|it| it.len() <= most));
+        Some((guard, Rival { seq: row.seq, id: row.id, state, size, request }))
     }
 
     fn window(&self, want: &Want, reader: &Reader<'_>) -> Window {

@@ -29,7 +29,16 @@ impl Model {
         let open =
             open.filter(|_| self.bounds.erasing.get(new.owner()).is_none_or(|seq| *seq == 0));
         Answer::Submitted(match (self.rival(new), open) {
-            (Some(answer), _) => answer,
+            (Some(answer), _) => {
+                if let Submitted::Repeated(id, _) = answer
+                    && let Some(place) = self.place(id)
+                    && let Some(key) = new.idempotency_key.clone()
+                    && self.jobs[place].keys.iter().all(|(known, _)| *known != key)
+                {
+                    self.jobs[place].keys.push((key, new.request.clone()));
+                }
+                answer
+            }
             (None, Some(place)) => self.merge(place, new, now),
             (None, None) => {
                 self.refusal(new).unwrap_or_else(|| self.accept(new, (answer, within), now))

@@ -19,6 +19,8 @@ use crate::traces;
 
 /// How long one pull waits for a first message.
 const PULL_FOR: Duration = Duration::from_secs(2);
+/// The same for a connection's first pull, after which the source counts as up.
+const FIRST_PULL_FOR: Duration = Duration::from_millis(50);
 /// Between tries of messages that are held back, unless the consumer's `ack_wait` is shorter.
 const HOLD_FOR: Duration = Duration::from_secs(1);
 /// For the last acknowledgements.
@@ -38,7 +40,6 @@ pub(super) async fn consume(source: &Running) -> Result<()> {
     let Some(session) = stop.run_until_cancelled(Session::open(source)).await.transpose()? else {
         return Ok(());
     };
-    source.report(None);
     let mut held = Vec::new();
     let ended = session.work(&mut held).await;
     let last_words = async {
@@ -101,11 +102,14 @@ impl<'a> Session<'a> {
 
     /// `held` has the messages that are pulled and not acknowledged.
     async fn work(&self, held: &mut Vec<Message>) -> Result<()> {
-        let pause = HOLD_FOR.min(self.consumer.cached_info().config.ack_wait / 3);
+        let config = &self.consumer.cached_info().config;
+        let (pause, mut patience) = (HOLD_FOR.min(config.ack_wait / 3), FIRST_PULL_FOR);
+        let longest = if config.max_expires.is_zero() { PULL_FOR } else { config.max_expires };
         loop {
+            let was_held = !held.is_empty();
             let wait = async {
-                if held.is_empty() {
-                    return self.pull(held).await;
+                if !was_held {
+                    return self.pull(held, patience.min(longest)).await;
                 }
                 answer(held, AckKind::Progress).await?;
                 sleep(pause).await;
@@ -117,14 +121,19 @@ impl<'a> Session<'a> {
                 () = self.disconnected.cancelled() => bail!("the connection to the broker broke"),
                 waited = wait => waited?,
             }
-            self.submit(held).await?;
+            // After a refusal they are tried a few at a time, since each try has its cost and its span.
+            let mut at_once = if was_held { 1 } else { held.len() };
+            while self.submit(held, at_once).await? && !held.is_empty() {
+                at_once *= 2;
+            }
+            patience = PULL_FOR;
         }
     }
 
     /// Waits for one message, and takes those behind it that are there already.
-    async fn pull(&self, held: &mut Vec<Message>) -> Result<()> {
+    async fn pull(&self, held: &mut Vec<Message>, patience: Duration) -> Result<()> {
         let failed = |error: &dyn std::fmt::Display| anyhow!("cannot pull messages: {error}");
-        let first = self.consumer.batch().max_messages(1).expires(PULL_FOR).messages().await;
+        let first = self.consumer.batch().max_messages(1).expires(patience).messages().await;
         held.extend(
             first.map_err(|it| failed(&it))?.next().await.transpose().map_err(|it| failed(&it))?,
         );
@@ -134,7 +143,7 @@ impl<'a> Session<'a> {
             let rest =
                 self.consumer.fetch().max_messages(within(config.max_batch, MAX_BULK_JOBS - 1));
             let rest =
-                rest.max_bytes(within(config.max_bytes, MAX_BULK_SIZE / 2)).expires(PULL_FOR);
+                rest.max_bytes(within(config.max_bytes, MAX_BULK_SIZE / 2)).expires(patience);
             let mut rest = rest.messages().await.map_err(|it| failed(&it))?;
             // A batch that has reached its bytes ends with an error.
             while let Some(Ok(message)) = rest.next().await {
@@ -151,10 +160,10 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Leaves in `held` those that the host cannot take just now.
-    async fn submit(&self, held: &mut Vec<Message>) -> Result<()> {
+    /// Tries the first `count`. It leaves in `held` those that the host cannot take just now, and is then false.
+    async fn submit(&self, held: &mut Vec<Message>, count: usize) -> Result<bool> {
         let mut bulk = self.source.intake.bulk("source");
-        held.iter().try_for_each(|message| self.add(&mut bulk, message))?;
+        held.iter().take(count).try_for_each(|message| self.add(&mut bulk, message))?;
         let (stored, refusal) = match bulk.send().await {
             Ok(results) => {
                 let mut is_stored = results.iter().map(Result::is_ok);
@@ -162,13 +171,14 @@ impl<'a> Session<'a> {
                     Vec::from_iter(held.extract_if(.., |_| is_stored.next() == Some(true)));
                 (stored, results.into_iter().find_map(Result::err))
             }
-            Err(Refusal::Stopping) => return Ok(()),
+            Err(Refusal::Stopping) => return Ok(false),
             Err(refusal) => (Vec::new(), Some(refusal)),
         };
-        self.source.report(refusal.map(|why| format!("it is held back: {why}")));
+        self.source.report(refusal.as_ref().map(|why| format!("it is held back: {why}")));
         let acknowledged =
             self.disconnected.run_until_cancelled(answer(&stored, AckKind::Ack)).await;
-        acknowledged.context("the connection to the broker broke")?
+        acknowledged.context("the connection to the broker broke")??;
+        Ok(refusal.is_none())
     }
 
     fn add(&self, bulk: &mut Bulk, message: &Message) -> Result<()> {

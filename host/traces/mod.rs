@@ -26,7 +26,9 @@ const LONGEST_STATE: usize = 512;
 pub fn given<'a>(header: impl Fn(&str) -> Option<&'a str>) -> Option<Arc<str>> {
     export::tracer()?;
     let (parent, state) = (header(PARENT)?.trim(), header(STATE));
-    Some(joined(parent, state.filter(|state| state.len() <= LONGEST_STATE)))
+    // It is stored, and sent on as a header.
+    let is_plain = |state: &&str| state.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\t'));
+    Some(joined(parent, state.filter(|state| state.len() <= LONGEST_STATE).filter(is_plain)))
 }
 
 fn joined(parent: &str, state: Option<&str>) -> Arc<str> {

@@ -6,7 +6,9 @@ use futures_util::future::join_all;
 use reqwest::Method;
 
 use super::*;
+use crate::scheduling::manual::bash;
 use crate::support::cluster::Cluster;
+use crate::support::docs::{adapted, example};
 
 on_both_stores!(
     each_job_gets_what_a_post_would_and_sees_those_before_it,
@@ -45,6 +47,7 @@ async fn each_job_gets_what_a_post_would_and_sees_those_before_it(store: Store) 
             "not both",
         ),
         (json!([job(9, "x"), null, null, null, null]), 400, "expected an object"),
+        (json!({"request": job(9, "x"), "delay": 10}), 400, "delay: invalid type"),
         (json!(7), 400, "expected an object with `request`"),
         (json!({"request": job(4, "bob"), "delay": "1h", "run_at": null}), 202, ""),
         (json!({"request": job(5, "cy")}), 202, ""),
@@ -105,6 +108,30 @@ async fn the_jobs_of_a_bulk_merge_into_one_another(store: Store) {
         json!([202, 202, 200, 200])
     );
     assert_eq!(requested(&exactly(&host, 2).await, "edit"), json!([2, 3]));
+}
+
+#[tokio::test]
+async fn the_manuals_bulk_and_file_go_in_as_shown() {
+    const PAGE: &str = "ways-in.md";
+    let config = one_stage("unique_by = '/user'\nstatus_page = true", "");
+    let site = Site::new(&adapted(&config, &[("pipelines.work", "pipelines.dump")]));
+    let host = site.start().await;
+    let opening = example("api.md", "The HTTP API", "sh");
+    let api = opening.lines().find(|line| line.starts_with("api()")).unwrap();
+    let answer = bash(&site, &host, &format!("{api}\n{}", example(PAGE, "Bulk", "sh"))).await;
+    let [answer, shown] = [answer, example(PAGE, "Bulk", "json")]
+        .map(|it| it.parse::<Value>().unwrap()["results"].take());
+    assert_eq!(each(&answer, "status"), each(&shown, "status"));
+    for (answer, shown) in list(&answer).iter().zip(list(&shown)) {
+        assert_eq!(answer.as_object().unwrap().len(), shown.as_object().unwrap().len());
+        for (field, value) in shown.as_object().unwrap() {
+            let start = value.to_string();
+            assert!(answer[field].to_string().starts_with(start.split('…').next().unwrap()));
+        }
+    }
+    site.write("users.jsonl", "{\"user\": \"cy\"}\n");
+    let id = bash(&site, &host, &example(PAGE, "From a file", "sh")).await;
+    assert_eq!(host.succeeded(id.trim()).await["request"]["user"], "cy");
 }
 
 #[tokio::test]

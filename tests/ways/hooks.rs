@@ -86,7 +86,7 @@ async fn a_standard_webhook_is_verified_and_keyed_by_its_id(store: Store) {
         (OLD, ("msg_2", 600), body, 401, "may be 5 minutes"),
         (OLD, ("msg_2", -600), body, 401, "may be 5 minutes"),
         (OLD, ("msg_2", 0), r#"1, "event": "forged""#, 400, "not valid JSON"),
-        (OLD, ("msg_1", 0), "{}", 422, "from another body"),
+        (OLD, ("msg_1", 0), "{}", 422, "with this webhook-id made job"),
     ] {
         assert_problem(
             &post(&host, "pay", &standard(site, secret, sent, body).await, body).await,
@@ -146,7 +146,11 @@ async fn github_may_send_json_a_form_or_a_ping() {
     );
     let redelivered = send(("push", json), &pushes[0].to_string()).await;
     assert_eq!((redelivered.status, &redelivered.json["id"]), (200, &first.json["id"]));
-    assert_problem(&send(("delete", json), &pushes[0].to_string()).await, 422, "from another body");
+    assert_problem(
+        &send(("delete", json), &pushes[0].to_string()).await,
+        422,
+        "from another event",
+    );
     assert_problem(&send(("push", form), "other=1").await, 400, "no field `payload`");
     assert_problem(&send(("star", json), "{}").await, 422, "/data/ref");
     let signed = github(&site, ("push", json), "{}").await;
@@ -159,6 +163,8 @@ async fn github_may_send_json_a_form_or_a_ping() {
         [json!(["push", "push"]), json!(pushes)]
     );
     host.logged_times("a genuine webhook was refused", 3).await;
+    assert_eq!(host.events("a webhook was turned away").len(), 1);
+    assert_contains(host.get("/metrics").await.text(), "drainline_refusals_total{way=\"hook\"} 6");
 }
 
 #[tokio::test]

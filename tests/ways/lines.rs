@@ -53,6 +53,9 @@ async fn each_refusal_names_its_line_and_a_mended_file_repeats_no_job() {
     Ran::of(&mut command(&site, &host, &["jobs.jsonl", "--delay", "soon"]))
         .await
         .assert_failed(1, "delay: ");
+    Ran::of(&mut command(&site, &host, &["jobs.jsonl", "--idempotency-key", "é"]))
+        .await
+        .assert_failed(1, "up to 234 printable");
     Ran::of(&mut command(&site, &host, &["jobs.jsonl", "--wait"])).await.assert_failed(2, "--wait");
 }
 
@@ -75,6 +78,18 @@ async fn lines_from_stdin_outlast_a_crash_of_the_host() {
     let host = site.start().await;
     assert!(child.wait().await.unwrap().success());
     assert_eq!(requested(&exactly(&host, 2100).await, "n"), Value::from_iter(0..2100));
+}
+
+#[tokio::test]
+async fn a_random_key_is_told_before_any_job_is_sent() {
+    let site = Site::new(ONE_STAGE);
+    let host = site.start().await;
+    site.write("jobs.jsonl", "{}\n");
+    let first = Ran::of(&mut command(&site, &host, &["jobs.jsonl"])).await;
+    let (_, key) = first.stderr.lines().next().unwrap().split_once("--idempotency-key ").unwrap();
+    let again =
+        Ran::of(&mut command(&site, &host, &["jobs.jsonl", "--idempotency-key", key])).await;
+    assert_eq!(again.ok(), first.ok());
 }
 
 #[tokio::test]

@@ -65,6 +65,9 @@ async fn each_message_becomes_a_job_or_a_failed_one_that_says_why(store: Store) 
     );
     assert_eq!(host.succeeded(text(&stored[6]["id"])).await["owner"], "ann");
     assert_eq!(broker.consumer().await.unwrap().delivered.consumer_sequence, 7);
+    let metrics = host.get("/metrics").await.text();
+    assert_contains(&metrics, "drainline_refusals_total{way=\"source\"} 4");
+    assert!(!metrics.contains("(refused)"));
     assert_eq!(jobs(&host, "stage=(refused)&state=failed").await.len(), 4);
     assert_problem(&act(&host, text(&stored[1]["id"]), "retry").await, 409, "it was refused");
     assert_eq!(
@@ -113,6 +116,8 @@ async fn a_crash_before_the_acknowledgement_makes_no_second_job(store: Store) {
 #[tokio::test]
 async fn a_full_host_holds_messages_back_and_takes_them_in_order() {
     let broker = Broker::start().await;
+    let max_expires = std::time::Duration::from_millis(20);
+    broker.make_consumer(pull::Config { max_expires, ..Default::default() }).await;
     let site =
         Site::new(&format!("max_unfinished_jobs = 2\n{}", one_stage("", &broker.source("work"))));
     let mut host = site.start().await;
@@ -156,6 +161,7 @@ async fn a_broker_that_is_down_is_reported_and_holds_up_nothing() {
     broker.server.freeze();
     assert!(host.stop().await.as_secs() < 30);
     assert_eq!(host.events("source stopped").len(), 1);
+    assert!(!host.log().contains("ERROR"), "{}", host.log());
 }
 
 #[tokio::test]

@@ -155,11 +155,12 @@ async fn every_way_in_carries_its_senders_span() {
     for post in [bulk, hook] {
         assert!(Reply::to(post.header("traceparent", &parent)).await.status < 300);
     }
-    broker.publish("{}", &[("Traceparent", &parent)]).await;
+    broker.publish("{}", &[("Traceparent", &parent), ("tracestate", "a=b\0c")]).await;
     cluster.sql(&format!("SELECT drainline.submit('work', '{{}}', traceparent => '{parent}')"));
     for way in ["bulk", "hook", "source", "sql", "schedule"] {
         let submit = &collector.spans(1, |span| span["drainline.way"] == way).await[0];
         assert_eq!(submit["parent"], if way == "schedule" { "" } else { CALLER });
+        assert_eq!(submit["drainline.is_new"], true);
         collector
             .spans(1, |span| span["parent"] == submit["id"] && span["name"] == "call work")
             .await;

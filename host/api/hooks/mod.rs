@@ -1,5 +1,6 @@
 //! Makes jobs of other services' webhooks.
 
+mod strangers;
 mod verify;
 
 use std::borrow::Cow;
@@ -18,12 +19,13 @@ use crate::config::{Config, Hook, Verify};
 use crate::engine::compared;
 use crate::json::Tree;
 use crate::pipeline::{Refusal, Submission, json_text, private_key};
+pub use strangers::Strangers;
 use verify::{header, verify};
 
-/// Whether the request may bring a body, though it has no token.
-pub fn is_route(config: &Config, method: &Method, path: &str) -> bool {
-    method == Method::POST
-        && path.strip_prefix("/hooks/").is_some_and(|it| config.hooks.contains_key(it))
+/// The hook that a request is for. It may then bring a body, though it has no token.
+pub fn named_by<'a>(config: &Config, method: &Method, path: &'a str) -> Option<&'a str> {
+    path.strip_prefix("/hooks/")
+        .filter(|name| method == Method::POST && config.hooks.contains_key(*name))
 }
 
 /// Take a webhook
@@ -58,7 +60,7 @@ pub(super) async fn take_webhook(
         return Err(Problem::not_found("there is no such hook"));
     };
     if let Err(why) = verify(hook, &headers, &body) {
-        tracing::debug!(hook = %name, "a webhook was refused: {why}");
+        app.strangers.note(&name, &why);
         return Ok(challenge(hook, why));
     }
     let submit = async {
@@ -77,6 +79,8 @@ pub(super) async fn take_webhook(
     };
     // Not every sender tries again, or shows its answers to anyone.
     submit.await.map_err(|refusal: Refusal| {
+        let refusal = in_its_terms(hook, refusal);
+        app.intake.count_refusal("hook");
         tracing::warn!(hook = %name, why = refusal.to_string(), "a genuine webhook was refused");
         match refusal {
             Refusal::Trouble(trouble) => Problem::unavailable(trouble.what),
@@ -84,6 +88,17 @@ pub(super) async fn take_webhook(
             other => other.into(),
         }
     })
+}
+
+/// Its sender gave no `Idempotency-Key`.
+fn in_its_terms(hook: &Hook, refusal: Refusal) -> Refusal {
+    let Refusal::KeyReused(job) = refusal else { return refusal };
+    let (same, other) = match hook.verify {
+        Verify::Standard => ("webhook-id", "body"),
+        Verify::Github => ("body", "event"),
+        Verify::Basic => ("value at key_by", "body"),
+    };
+    Refusal::Unusable(format!("a webhook with this {same} made job {job}, from another {other}"))
 }
 
 /// Some senders give their login only when they are asked for it.

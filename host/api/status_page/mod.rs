@@ -17,7 +17,7 @@ use super::pages::{self, bad_link};
 use super::{App, Problem, events};
 use crate::engine::JobId;
 use crate::store::Revision;
-use view::JobStatus;
+use view::{Gist, JobStatus};
 
 pub const LINKS: &str = "/status/";
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -93,12 +93,13 @@ struct Watch {
     id: JobId,
     /// As it was just before the job was last read.
     seen: Option<Revision>,
-    told: JobStatus,
+    told: Gist,
 }
 
 fn follow(app: App, id: JobId, status: JobStatus) -> Response {
     let (first, close) = (event(&status), app.close.clone());
-    let watch = (!status.state.has_ended()).then_some(Watch { app, id, seen: None, told: status });
+    let watch =
+        (!status.state.has_ended()).then_some(Watch { app, id, seen: None, told: status.gist() });
     events::respond(
         first,
         stream::unfold(watch, async |watch| Some(watch?.next().await)).boxed(),
@@ -119,9 +120,9 @@ impl Watch {
             let Ok(status) = JobStatus::read(&self.app, self.id).await else { continue };
             let Some(status) = status else { return ("event: deleted\ndata: {}\n\n".into(), None) };
             self.seen = revision;
-            if status.differs_from(&self.told) {
-                self.told = status;
-                return (event(&self.told), (!self.told.state.has_ended()).then_some(self));
+            if status.gist() != self.told {
+                self.told = status.gist();
+                return (event(&status), (!status.state.has_ended()).then_some(self));
             }
         }
     }

@@ -34,8 +34,8 @@ pub fn show(status: &JobStatus) -> Response {
     let has_files = !status.downloads.is_empty();
     let (title, detail) = match (status.state, status.starts_at) {
         (State::Queued, Some(at)) => ("Scheduled", format!("This will start on {}. {COME_BACK}", time(at))),
-        (State::Queued, _) if status.progress.is_none() && !has_files => {
-            ("We have your request", format!("It is waiting for its turn. {COME_BACK}"))
+        (State::Queued, _) if !status.has_begun => {
+            ("We have your request", format!("It is waiting to start. {COME_BACK}"))
         }
         (State::Queued | State::Running, _) => ("Working on it", COME_BACK.into()),
         (State::Succeeded, _) if has_files => ("Ready to download", "Your request is done.".into()),

@@ -22,6 +22,8 @@ pub struct JobStatus {
     pub downloads: Vec<Download>,
     /// Whether there are more.
     pub truncated: bool,
+    #[serde(skip)]
+    pub has_begun: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -32,6 +34,8 @@ pub struct Download {
     pub url: String,
     pub expires_at: Timestamp,
 }
+
+pub type Gist = (State, Option<Progress>, Option<Timestamp>, usize);
 
 impl JobStatus {
     /// None if the job is gone, or has no page.
@@ -76,12 +80,12 @@ impl JobStatus {
             finished_at: job.finished_at,
             downloads: downloads.collect(),
             truncated,
+            has_begun: !is_unbegun,
         }))
     }
 
     /// The links of an unfinished job are new each second, which is no change.
-    pub fn differs_from(&self, other: &Self) -> bool {
-        let gist = |it: &Self| (it.state, it.progress, it.starts_at, it.downloads.len());
-        gist(self) != gist(other)
+    pub fn gist(&self) -> Gist {
+        (self.state, self.progress, self.starts_at, self.downloads.len())
     }
 }

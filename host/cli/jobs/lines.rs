@@ -17,8 +17,9 @@ use crate::api::submit_bulk::{BulkResult, BulkResults};
 use crate::cli::client::{Client, LONGEST_OUTAGE, is_busy, is_outage};
 use crate::cli::output::Output;
 use crate::cli::terminal::printable;
+use crate::engine::compared::MAX_VALUE_SIZE;
 use crate::engine::{MAX_BULK_JOBS, MAX_BULK_SIZE, MAX_REQUEST_SIZE};
-use crate::pipeline::{Refusal, Wanted, object_text};
+use crate::pipeline::{Refusal, Wanted, idempotency_key, object_text};
 
 const AGAIN_AFTER: Duration = Duration::from_secs(1);
 /// A request, with a byte order mark and a line's end.
@@ -61,7 +62,17 @@ pub(super) async fn submit(
     let (source, bar) = open(file).with_context(unreadable)?;
     let mut source = BufReader::new(bar.wrap_read(source));
     // With keys, a bulk whose answer is lost can be sent again.
-    let key = key.unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
+    let key = key.unwrap_or_else(|| {
+        let key = uuid::Uuid::new_v4().simple().to_string();
+        eprintln!("to run this again with no job twice, add --idempotency-key {key}");
+        key
+    });
+    let longest = format!("{key}:{}", u64::MAX);
+    let room = MAX_VALUE_SIZE - (longest.len() - key.len());
+    ensure!(
+        idempotency_key(longest.as_bytes()).is_ok(),
+        "with --lines, --idempotency-key is up to {room} printable ASCII characters"
+    );
     let (jobs, bytes, lines, counts) = Default::default();
     let mut sender = Sender { client, out, pipeline, bar, jobs, bytes, lines, counts };
     let mut shared = json!(options);

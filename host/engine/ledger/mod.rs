@@ -179,6 +179,14 @@ impl<'a> Ledger<'a> {
         );
     }
 
+    /// Makes the key of `new` lead to this job. It is kept with its own body, since the job's may be replaced.
+    pub fn keep_key(&mut self, seq: i64, new: &'a NewJob) {
+        if let Some(key) = &new.idempotency_key {
+            let (pipeline, request) = (&new.pipeline, &new.request);
+            self.changes.merged_keys.push(super::MergedKey { seq, pipeline, key, request });
+        }
+    }
+
     pub fn erase_job(&mut self, seq: i64) {
         self.change_chores(seq, Vec::clear);
         if let Some(JobEntry { row, .. }) = self.jobs.remove(&seq) {

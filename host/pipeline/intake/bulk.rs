@@ -80,6 +80,7 @@ impl Bulk {
                 }
                 Some((&Fared::Failed(id), _)) => {
                     tracing::warn!(job = %id, way, "a submission was refused; its failed job says why");
+                    intake.count_refusal(way);
                     span.iter_mut().for_each(|span| span.fail("it was refused"));
                     Ok(Admitted { id, state: State::Failed, is_new: true, status_url: None })
                 }

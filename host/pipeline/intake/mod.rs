@@ -16,7 +16,7 @@ pub use bulk::Bulk;
 pub(super) use check::check;
 pub use inbox::admit_rows;
 pub use refusal::Refusal;
-pub use request::{json_text, object_text};
+pub use request::{idempotency_key, json_text, object_text};
 pub use submission::{A_TIME, Allowed, Submission, Wanted, private_key};
 
 use super::{Host, Setup, health, spans};
@@ -56,6 +56,11 @@ impl Intake {
     /// Refuses a pipeline that is not there, or not allowed.
     pub fn require(&self, pipeline: &str, allowed: Allowed<'_>) -> Result<(), Refusal> {
         check::pipeline(&self.0.setup.borrow(), pipeline, allowed).map(drop)
+    }
+
+    /// For one whose sender may never notice.
+    pub fn count_refusal(&self, way: &'static str) {
+        self.0.metrics.count_refusal(way);
     }
 
     /// Lists a source for the stop, and for reports. None once the door is shut.

@@ -120,8 +120,9 @@ impl Ticker<'_> {
             let change = ScheduleChange::Tick(Arc::new(offer));
             let answer = self.host.committer.send(Command::Schedule(name.clone(), change));
             async move {
-                let _until_stored = span;
-                if let Answer::Ticked(Some(fate)) = answer.await? {
+                let answer = answer.await;
+                spans::end_tick(span, answer.as_ref());
+                if let Answer::Ticked(Some(fate)) = answer? {
                     self.note(&name, fate);
                 }
                 Ok(())

@@ -68,3 +68,47 @@ pub async fn a_refused_job_holds_no_guard_and_stays_failed(rig: Rig) {
     rig.accept(keyed("{}", "b")).await;
     rig.assert_sound().await;
 }
+
+pub async fn a_key_that_repeats_by_a_unique_value_outlasts_that_value(rig: Rig) {
+    let keyed = |key: &str| NewJob {
+        idempotency_key: Some(key.into()),
+        unique_value: Some("u".into()),
+        ..job("{}")
+    };
+    let fared = bulk(&rig, ["a", "b", "b"].map(|key| (keyed(key), Sender::Waiting))).await;
+    let Fared::Submitted(Submitted::Accepted(first)) = fared[0] else { panic!("{fared:?}") };
+    assert_eq!(rig.submit(keyed("c")).await.unwrap(), Submitted::Repeated(first, State::Queued));
+    rig.cancel(first).await.unwrap();
+    for key in ["a", "b", "c"] {
+        let again = rig.submit(keyed(key)).await.unwrap();
+        assert_eq!(again, Submitted::Repeated(first, State::Cancelled));
+    }
+    rig.accept(keyed("d")).await;
+    rig.assert_sound().await;
+}
+
+pub async fn no_message_overtakes_one_that_finds_no_room(rig: Rig) {
+    let of = |name: &str| NewJob { owner: Some(name.into()), max_per_owner: Some(1), ..job("{}") };
+    let fared = bulk(&rig, ["ann", "ann", "bob"].map(|it| (of(it), Sender::Gone(None)))).await;
+    assert_eq!(fared[1..], [Fared::Submitted(Submitted::OwnerFull); 2]);
+    rig.accept(of("bob")).await;
+}
+
+pub async fn a_commit_reads_only_a_few_requests_that_dwarf_its_own(rig: Rig) {
+    let short = |n: usize| NewJob { unique_value: Some(n.to_string()), ..job("{}") };
+    let mut ids = Vec::new();
+    for n in 0..12 {
+        let request = format!("{{{}}}", " ".repeat(100_000)).into();
+        ids.push(rig.accept(NewJob { request, ..short(n) }).await);
+    }
+    let repeated = |n: usize| Submitted::Repeated(ids[n], State::Queued);
+    let singles = (0..12).map(|n| Command::Submit(short(n).into())).collect();
+    let answers = rig.batch(singles, Vec::new()).await.answers;
+    assert_eq!(answers[..8], Vec::from_iter((0..8).map(|n| Answer::Submitted(repeated(n)))));
+    assert_eq!(answers[8..], vec![Answer::Later; 4]);
+    assert_eq!(rig.submit(short(11)).await.unwrap(), repeated(11));
+    for (jobs, last) in [(12, repeated(11)), (120, Submitted::Conflict(ids[11]))] {
+        let fared = bulk(&rig, (0..jobs).map(|n| (short(n % 12), Sender::Waiting))).await;
+        assert_eq!(fared.last(), Some(&Fared::Submitted(last)));
+    }
+}

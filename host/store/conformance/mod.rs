@@ -33,7 +33,10 @@ macro_rules! suite {
 suite! {
     bulks:
         a_bulk_fares_as_its_jobs_would_one_by_one,
-        a_refused_job_holds_no_guard_and_stays_failed;
+        a_refused_job_holds_no_guard_and_stays_failed,
+        a_key_that_repeats_by_a_unique_value_outlasts_that_value,
+        no_message_overtakes_one_that_finds_no_room,
+        a_commit_reads_only_a_few_requests_that_dwarf_its_own;
     jobs:
         a_job_comes_back_as_it_was_given,
         a_job_changes_its_revision_with_each_write,

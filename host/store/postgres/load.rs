@@ -126,13 +126,15 @@ fn wait_for<'a>(trip: &mut Trip<'a>, jobs: &'a [JobId], most_items: u32) {
 }
 
 /// In two statements, since one that read under its own locks would see what was before them.
-fn ask_for_rivals<'a>(trip: &mut Trip<'a>, guards: &'a [Guard]) -> [Stub; 2] {
-    let (pipelines, values) = (column(guards, |it| &it.pipeline), column(guards, |it| &it.value));
+fn ask_for_rivals<'a>(trip: &mut Trip<'a>, guards: &'a [(Guard, usize)]) -> [Stub; 2] {
+    let pipelines = column(guards, |(it, _)| &it.pipeline);
+    let values = column(guards, |(it, _)| &it.value);
     let locks = trip.add_for(guards, include_str!("sql/lock_guards.sql"), || {
         params![KEYS_LOCK, GUARD_LOCKS, pipelines.clone(), values.clone()]
     });
     let holders = trip.add_for(guards, include_str!("sql/rivals.sql"), || {
-        params![pipelines, values, column(guards, |it| it.kind == GuardKind::IdempotencyKey)]
+        let are_keys = column(guards, |(it, _)| it.kind == GuardKind::IdempotencyKey);
+        params![pipelines, values, are_keys, column(guards, |(_, most)| *most as i64)]
     });
     [locks, holders]
 }
@@ -141,16 +143,21 @@ fn take_rivals(
     loaded: &mut Loaded,
     answers: &Answers,
     [locks, holders]: [Stub; 2],
-    guards: Vec<Guard>,
+    guards: Vec<(Guard, usize)>,
 ) -> Result<()> {
     for row in answers.rows(holders) {
         let place = row.try_get::<_, i64>("place")? as usize;
-        let guard = guards.get(place - 1).context("a rival has no guard")?;
-        let request = row.try_get::<_, &str>("request")?.into();
-        let rival = Rival { id: row.try_get("id")?, state: rows::state(row)?, request };
-        loaded.rivals.insert(guard.clone(), rival);
+        let (guard, _) = guards.get(place - 1).context("a rival has no guard")?;
+        let rival = Rival {
+            seq: row.try_get("seq")?,
+            id: row.try_get("id")?,
+            state: rows::state(row)?,
+            size: row.try_get::<_, i32>("size")? as usize,
+            request: row.try_get::<_, Option<&str>>("request")?.map(Arc::from),
+        };
+        loaded.rivals.entry(guard.clone()).or_insert(rival);
     }
-    for (guard, lock) in guards.into_iter().zip(answers.rows(locks)) {
+    for ((guard, _), lock) in guards.into_iter().zip(answers.rows(locks)) {
         if !lock.try_get::<_, bool>(0)? {
             loaded.busy.guards.insert(guard);
         }
@@ -204,7 +211,7 @@ async fn take_whole_jobs(
         }
         if pasts.contains(&job.id) && !loaded.busy.whole_jobs.contains(&job.id) {
             let past = past(tx, job.seq, with_items).await?;
-            guards.extend(past.guard.as_ref().map(|(guard, _)| guard.clone()));
+            guards.extend(past.guard.as_ref().map(|(guard, _)| (guard.clone(), 0)));
             loaded.pasts.insert(job.id, past);
         }
         loaded.jobs.push(job);

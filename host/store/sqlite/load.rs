@@ -60,13 +60,15 @@ pub fn load(db: &Connection, batch: &Batch, needs: Needs<'_>, loaded: &mut Loade
         if needs.pasts.contains(&id) {
             let past = if with_items { past(db, job.seq, loaded.wall)? } else { Past::default() };
             let past = Past { guard: unique_value(db, job.seq)?, ..past };
-            guards.extend(past.guard.as_ref().map(|(guard, _)| guard.clone()));
+            if let Some((guard, _)) = &past.guard {
+                guards.entry(guard.clone()).or_default();
+            }
             loaded.pasts.insert(id, past);
         }
         loaded.jobs.push(job);
     }
-    for guard in guards {
-        loaded.rivals.extend(rival(db, &guard)?.map(|rival| (guard, rival)));
+    for (guard, most) in guards {
+        loaded.rivals.extend(rival(db, &guard, most)?.map(|rival| (guard, rival)));
     }
     for Recovery { host, serials, .. } in needs.recoveries {
         let sql = queue_rows!(
@@ -229,11 +231,11 @@ pub fn request(db: &Connection, seq: i64) -> Result<Arc<str>> {
     Ok(found.into_iter().flatten().next().unwrap_or_default())
 }
 
-fn rival(db: &Connection, guard: &Guard) -> Result<Option<Rival>> {
+fn rival(db: &Connection, guard: &Guard, most: usize) -> Result<Option<Rival>> {
     let sql = match guard.kind {
         GuardKind::IdempotencyKey => {
             "SELECT seq, id, state, NULL FROM jobs WHERE pipeline = ?1 AND idempotency_key = ?2
-             UNION ALL SELECT seq, id, state, request FROM merged_keys m CROSS JOIN jobs USING (seq)
+             UNION ALL SELECT seq, id, state, octet_length(request) FROM merged_keys m CROSS JOIN jobs USING (seq)
              WHERE m.pipeline = ?1 AND key = ?2"
         }
         GuardKind::UniqueValue => {
@@ -241,14 +243,29 @@ fn rival(db: &Connection, guard: &Guard) -> Result<Option<Rival>> {
              WHERE pipeline = ? AND unique_value = ? AND state = 0"
         }
     };
-    let Some((seq, id, state, merged)) = db.first(sql, (&guard.pipeline, &guard.value))? else {
+    let named = (&guard.pipeline, &guard.value);
+    let Some((seq, id, state, merged)) = db.first::<(_, _, _, Option<u32>)>(sql, named)? else {
         return Ok(None);
+    };
+    let own = "SELECT coalesce((SELECT octet_length(input) FROM queue WHERE key = ?1),
+        (SELECT octet_length(input) FROM items WHERE key = ?1), 0)";
+    let (size,) = match merged {
+        Some(size) => (size,),
+        None => db.first(own, [item_key(seq, 0)])?.unwrap_or_default(),
+    };
+    let request = match merged {
+        _ if size as usize > most => None,
+        None => Some(request(db, seq)?),
+        Some(_) => {
+            let sql = "SELECT request FROM merged_keys WHERE pipeline = ? AND key = ?";
+            Some(db.all(sql, named, |row| shared_text(row, 0))?.pop().flatten().unwrap_or_default())
+        }
     };
     let running = "SELECT key FROM queue INDEXED BY queue_held
         WHERE host IS NOT NULL AND started = 1 AND key BETWEEN ? AND ?";
     let running = db.first::<(i64,)>(running, item_range(seq))?.is_some();
     let state = if running { State::Running } else { state_of(state) };
-    Ok(Some(Rival { id, state, request: Option::map_or_else(merged, || request(db, seq), Ok)? }))
+    Ok(Some(Rival { seq, id, state, size: size as usize, request }))
 }
 
 pub fn ended(db: &Connection, (first, last): (i64, i64)) -> Result<Vec<ItemRow>> {

@@ -55,7 +55,7 @@ CREATE INDEX queue_free ON queue (stage, owner, limit_key, (CASE WHEN suspect TH
     WHERE host IS NULL AND NOT in_line;
 CREATE INDEX queue_by_age ON queue (stage, born_at, id) WHERE NOT in_line;
 
--- The idempotency keys of debounced jobs, each with the request that came with it.
+-- The idempotency keys of debounced jobs and of repeats by a unique value, each with the request that came with it.
 CREATE TABLE merged_keys (
     pipeline text COLLATE "C" NOT NULL,
     key text COLLATE "C" NOT NULL,

@@ -73,7 +73,7 @@ CREATE TABLE failed_keys (
     limit_key TEXT NOT NULL
 ) STRICT;
 
--- The idempotency keys of debounced jobs, each with the request that came with it.
+-- The idempotency keys of debounced jobs and of repeats by a unique value, each with the request that came with it.
 CREATE TABLE merged_keys (
     pipeline TEXT NOT NULL,
     key      TEXT NOT NULL,
