@@ -58,6 +58,7 @@ impl StageRunner {
             along: plugin.as_ref().and_then(|it| setup.batch_size(it)).map_or(0, |size| size - 1),
             give_up_after: setup.config.give_up_after,
             digest: plugin.map(|plugin| plugin.digest.clone()).unwrap_or_default(),
+            hands_over: !setup.config.next.is_empty(),
             slice: setup.config.slice,
             policy: setup.policy.clone(),
         })

@@ -117,7 +117,15 @@ impl Host {
             let own = self.config.get_mut(&name).map(|stage| {
                 stage.slice = rules.stages[&*name].slice;
                 let Stage { concurrency, give_up_after, slice, .. } = *stage;
-                StageRules { concurrency, give_up_after, digest, slice, along: 0, policy }
+                StageRules {
+                    concurrency,
+                    give_up_after,
+                    digest,
+                    slice,
+                    along: 0,
+                    hands_over: false,
+                    policy,
+                }
             });
             self.coordinator.configure(&name, own);
         }

@@ -64,6 +64,7 @@ impl Steady {
                         digest,
                         slice,
                         along: 0,
+                        hands_over: false,
                         policy,
                     }),
                 );

@@ -17,6 +17,9 @@ const NOT_SLOW: Duration = Duration::from_millis(35);
 /// A call with a larger input and request counts as slow, so that few are held in memory.
 const SMALL: usize = 64 << 10;
 const MAX_AHEAD: u32 = 256;
+/// With as many, the next stage would never catch up on a backlog. Without one, its items are stored
+/// already claimed, which spares each a read and a write.
+const MAX_AHEAD_OF_ANOTHER: u32 = 208;
 /// An item that has not started by then is given back, for another host or for later.
 pub const HELD_AT_MOST: Duration = Duration::from_millis(50);
 /// An item that was claimed ahead is marked as started once it has run this long.
@@ -36,6 +39,8 @@ pub struct StageRules {
     pub slice: Option<Duration>,
     /// How many more items than one a call takes.
     pub along: u32,
+    /// Whether it has a `next`.
+    pub hands_over: bool,
     pub policy: Option<Arc<Policy>>,
 }
 
@@ -147,7 +152,8 @@ impl Slots {
                     && rules.along == 0 =>
             {
                 let calls = horizon.div_duration_f32(mean.max(Duration::from_micros(1)));
-                MAX_AHEAD.min((calls * slots as f32) as u32)
+                let most = if rules.hands_over { MAX_AHEAD_OF_ANOTHER } else { MAX_AHEAD };
+                most.min((calls * slots as f32) as u32)
             }
             _ => 0,
         };

@@ -65,6 +65,7 @@ impl Host {
                 digest: Arc::default(),
                 slice: None,
                 along: stage.batch.map_or(0, |batch| batch.size - 1),
+                hands_over: !stage.next.is_empty(),
                 policy: graph.rules.0.get(&**name).cloned(),
             });
             self.coordinator.configure(&name.as_str().into(), rules);

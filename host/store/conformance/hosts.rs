@@ -83,6 +83,7 @@ async fn items_go_back_if_the_answer_to_their_claim_is_lost() {
             digest: DIGEST.into(),
             slice: None,
             along: 0,
+            hands_over: false,
             policy: None,
         };
         rig.driver.coordinator.lock().await.configure(&"a".into(), Some(rules));

@@ -102,7 +102,7 @@ pub fn lingering(db: &Connection, query: &Query, now: i64) -> Result<Vec<QueueRo
     for (Lane { stage, owner, class, key }, until) in &query.lingering {
         let sql = queue_rows!(
             "INDEXED BY queue_free WHERE host IS NULL AND in_line = 0
-                AND stage = ? AND owner = ? AND limit_key = ? AND iif(suspect, 0, priority) = ?
+                AND stage = ? AND owner = ? || '' AND limit_key = ? || '' AND iif(suspect, 0, priority) = ?
                 AND due_at > ? AND due_at <= ? AND why = ? ORDER BY due_at, key LIMIT ?"
         );
         rows.extend(db.all(
@@ -131,7 +131,7 @@ pub fn first(db: &Connection, seq: i64) -> Result<First> {
 pub fn head(db: &Connection, lane: &Lane, most: u32, now: i64) -> Result<Head> {
     let mut statement = db.prepare_cached(queue_rows!(
         "INDEXED BY queue_free WHERE host IS NULL AND in_line = 0
-            AND stage = ? AND owner = ? AND limit_key = ? AND iif(suspect, 0, priority) = ?
+            AND stage = ? AND owner = ? || '' AND limit_key = ? || '' AND iif(suspect, 0, priority) = ?
          ORDER BY due_at, key"
     ))?;
     let (mut head, lane) = (Head::default(), (&lane.stage, &lane.owner, &lane.key, lane.class));

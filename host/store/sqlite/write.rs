@@ -166,8 +166,11 @@ fn queue(db: &Connection, changes: &Changes<'_>) -> Result<()> {
             ),
         )?;
     }
+    // rusqlite binds an empty text by a pointer to nothing, on which `memcmp` can be very slow. `|| ''`
+    // copies the owner and the limit key, which the lanes' index compares.
     let mut insert = db.prepare_cached(
-        "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL,
+            ? || '', ?, ? || '', ?, ?, ?, ?, ?)",
     )?;
     let mut insert = |row: &QueueRow, history: Option<&str>, input: &dyn rusqlite::ToSql| {
         insert.execute(params![
