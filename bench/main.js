@@ -24,6 +24,7 @@ import { postgres, reuse, sqlite } from "./scenarios/throughput.js";
 import { ticks } from "./scenarios/ticks.js";
 import { turns } from "./scenarios/turns.js";
 import { waiting } from "./scenarios/waiting.js";
+import { bulks, sqlSubmit } from "./scenarios/ways-in.js";
 
 /** @type {Record<string, import("./harness/options.js").Scenario>} */
 const SCENARIOS = {
@@ -53,6 +54,8 @@ const SCENARIOS = {
   joins,
   "big-job": bigJob,
   waiting,
+  bulks,
+  "sql-submit": sqlSubmit,
   "http-workers": httpWorkers,
   "plugin-loop": pluginLoop,
   strain,

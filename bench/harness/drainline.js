@@ -139,7 +139,7 @@ export class Host {
    * @param {Record<string, string>} [env]
    */
   static async start(run, folder, env = {}) {
-    const inherited = Object.entries(process.env).filter(([name]) => !/^(DRAINLINE|AWS)_/.test(name));
+    const inherited = Object.entries(process.env).filter(([name]) => !/^(DRAINLINE|AWS|OTEL)_/.test(name));
     const options = { cwd: folder, env: { ...Object.fromEntries(inherited), ...env } };
     const program = Program.start(run.binary, ["serve", "--listen", "127.0.0.1:0"], options);
     const { match } = await program.says(/listening.*(http:\/\/127\.0\.0\.1:\d+)/);

@@ -40,9 +40,12 @@ export async function get(url) {
   return text(await open(url));
 }
 
-/** @param {string} url */
-export async function post(url) {
-  return text(await send("POST", url, 200));
+/**
+ * @param {string} url
+ * @param {string} [body]
+ */
+export async function post(url, body) {
+  return text(await send("POST", url, 200, body));
 }
 
 /**

@@ -23,6 +23,7 @@ export async function start(settings, stageTwo) {
 
   return {
     add: async (job) => (await addOne(job)).id,
+    addAll: async (jobs) => (await queues[0].addBulk(jobs.map((data) => ({ name: "job", data })))).map((job) => job.id),
     async unfinished() {
       // In order, since a job is in the second queue before it leaves the first.
       const count = (/** @type {Queue} */ queue) => queue.getJobCountByTypes("waiting", "active");

@@ -7,6 +7,7 @@ import { STAGE_TWO } from "../harness/load.js";
 /**
  * @typedef {object} Stages
  * @property {(job: object) => Promise<string | undefined>} add Stores a job for stage one.
+ * @property {(jobs: object[]) => Promise<(string | undefined)[]>} [addAll] The same for many, in one call.
  * @property {() => Promise<number>} unfinished Zero only if the store holds no unfinished job.
  */
 
@@ -29,6 +30,10 @@ const server = createServer((request, response) => {
     body += chunk;
   });
   request.on("end", async () => {
+    if (request.url?.endsWith("/bulk") && stages.addAll) {
+      const ids = await stages.addAll(JSON.parse(body).jobs.map((/** @type {{request: object}} */ job) => job.request));
+      return response.end(JSON.stringify({ results: ids.map((id) => ({ status: 202, id })) }));
+    }
     const id = await stages.add(JSON.parse(body));
     response.statusCode = 202;
     response.end(JSON.stringify({ id }));

@@ -32,6 +32,8 @@ export async function start(settings, stageTwo) {
 
   return {
     add: async (payload) => (await add({ identifier: "one", payload })).id,
+    addAll: async (jobs) =>
+      (await utils.addJobs(jobs.map((payload) => ({ identifier: "one", payload })))).map((job) => job.id),
     // A job's row is deleted when it succeeds.
     unfinished: () =>
       utils.withPgClient(

@@ -38,7 +38,7 @@ export async function startPeer(peer, folder) {
     await program.says(/^listening$/);
   }
   return {
-    intake: `http://127.0.0.1:${settings.port}/`,
+    intake: `http://127.0.0.1:${settings.port}/jobs`,
     program: programs[0],
     busy: async () => (await ask(programs[0], "unfinished")) > 0,
     async succeeded() {
