@@ -4,7 +4,9 @@ import gzip
 import json
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+)
 
 
 def values(attributes):

@@ -32,7 +32,7 @@ async function update() {
 }
 
 showLocalTimes(document);
-for (let live = isLive(document); live; ) {
+for (let live = isLive(document); live;) {
   await new Promise((wake) => setTimeout(wake, document.hidden ? 10_000 : 1000));
   live = await update().catch(() => {
     const note = document.getElementById("away");
