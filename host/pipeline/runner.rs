@@ -83,7 +83,12 @@ impl StageRunner {
             committer.tell(|coordinator, _| coordinator.close(&self.name));
             self.end(stepped).await;
         };
-        control.no_new_items.run_until_cancelled(drain).await;
+        // If both orders have come, the stage must not begin to drain.
+        tokio::select! {
+            biased;
+            () = control.no_new_items.cancelled() => {}
+            () = drain => {}
+        }
         committer.tell(|coordinator, _| coordinator.stop(&self.name));
         self.end(stepped).await;
     }
