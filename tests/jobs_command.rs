@@ -186,9 +186,10 @@ async fn retry_cancel_and_delete_change_the_jobs_they_name() {
         "no failed job matches; `jobs list --state failed` shows those there are\n"
     );
     assert_eq!(run(&["retry", first]).await.ok(), format!("{first} queued\n"));
+    let counts = parsed(&run(&["retry", "--all", "--json"]).await.ok());
     assert_eq!(
-        parsed(&run(&["retry", "--all", "--json"]).await.ok()),
-        json!({"matched": 1, "retried": 1})
+        [&counts["matched"], &counts["retried"], &counts["passed_over"]["conflict"]],
+        [1, 1, 0]
     );
 
     let partly = run(&["cancel", &unknown, first]).await;

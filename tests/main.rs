@@ -13,6 +13,7 @@ mod main_job;
 mod markdown;
 mod mediawiki;
 mod notifiers;
+mod operating;
 mod recovery;
 mod reload;
 mod resume;

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::extract::FromRequestParts;
@@ -11,7 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::Problem;
 use super::auth::Access;
 use super::hooks::Strangers;
-use super::memory::Memory;
+use super::memory::{Held, Memory};
+use super::view::View;
 use crate::engine::JobId;
 use crate::engine::waiting::Stages;
 use crate::pipeline::{Holdups, Intake, Jobs, Owners, Schedules, Status};
@@ -59,6 +61,20 @@ impl App {
     /// The job that an id in a URL leads to. One of another pipeline is as good as none.
     pub async fn job(&self, id: JobId) -> Result<JobId, Problem> {
         self.jobs.find(id, self.access.pipelines()).await?.ok_or_else(|| Problem::no_job(id))
+    }
+
+    /// As `Memory::read`.
+    pub async fn read(
+        &self,
+        (id, view): (JobId, View),
+        weight: usize,
+        patience: Duration,
+    ) -> Result<Option<Held>> {
+        let mut held = self.memory.read(&self.jobs, (id, view.span()), weight, patience).await?;
+        if let (Some(held), View::Brief) = (&mut held, view) {
+            self.jobs.add_focus(&mut held.job).await?;
+        }
+        Ok(held)
     }
 
     /// `stages` spares a read, if the caller has them.

@@ -16,9 +16,9 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::extract::{Path, Query};
-use super::jobs::{View, ViewQuery};
+use super::jobs::ViewQuery;
 use super::memory::NoRoom;
-use super::view::Job;
+use super::view::{Job, View};
 use super::{App, Problem};
 use crate::engine::JobId;
 use crate::engine::waiting::{Reason, Stages};
@@ -112,7 +112,7 @@ enum Sight {
 
 impl Watch {
     async fn look(&mut self, patience: Duration) -> Result<Sight> {
-        let (memory, jobs, view) = (&self.app.memory, self.app.jobs.clone(), self.view);
+        let (jobs, view) = (self.app.jobs.clone(), self.view);
         let Some(revision) = jobs.revision(self.id).await? else { return Ok(Sight::Gone) };
         let is_paused = match &revision.owner {
             Some(owner) => self.app.owners.read(owner).await?.is_stopped(),
@@ -122,8 +122,7 @@ impl Watch {
         if self.seen.as_ref() == Some(&now) {
             return Ok(Sight::Same);
         }
-        let Some(held) = memory.read(&jobs, (self.id, view.span()), self.weight, patience).await?
-        else {
+        let Some(held) = self.app.read((self.id, view), self.weight, patience).await? else {
             return Ok(Sight::Gone);
         };
         let (has_ended, holdups) = (

@@ -30,6 +30,8 @@ pub struct ItemQuery {
     stage: Option<String>,
     #[param(inline)]
     state: Option<State>,
+    /// With `false`, a succeeded item's `emitted` is null, and costs nothing.
+    emitted: Option<bool>,
     /// The previous page's `next_cursor`.
     #[param(value_type = Option<String>, pattern = "^[0-9]{1,9}$")]
     cursor: Option<u32>,
@@ -38,12 +40,12 @@ pub struct ItemQuery {
     limit: Option<u32>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct ItemPage {
     /// Oldest first. None is abridged, and each has its input and all that it emitted.
-    items: Vec<Item>,
+    pub items: Vec<Item>,
     /// Null on the last page.
-    next_cursor: Option<String>,
+    pub next_cursor: Option<String>,
 }
 
 /// List a job's items
@@ -65,7 +67,13 @@ pub async fn list_items(
         (query.cursor.unwrap_or(0).min(LAST_ITEM), checked(query.limit.unwrap_or(DEFAULT_LIMIT))?);
     // The store is not asked about text that it cannot hold, and no stage has an empty name.
     let stage = query.stage.map(|stage| if is_storable(&stage) { stage.into() } else { "".into() });
-    let span = Span::Page { first, limit, stage, state: query.state };
+    let span = Span::Page {
+        first,
+        limit,
+        stage,
+        state: query.state,
+        with_emitted: query.emitted != Some(false),
+    };
     let held = app.memory.read(&app.jobs, (id, span), 0, WAIT_FOR_ROOM).await?;
     let held = held.ok_or_else(|| Problem::no_job(id))?;
     let holdups = app.holdups_of(&held.job, None).await?;
@@ -94,8 +102,18 @@ pub struct ArtifactQuery {
 pub struct ArtifactPage {
     /// Those that are published and have not expired, oldest item first.
     pub artifacts: Vec<Artifact>,
+    /// How many have expired, and when the last did. It is left out if none has, and after the first page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub expired: Option<Expired>,
     /// Null on the last page.
     pub next_cursor: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Expired {
+    pub count: u64,
+    pub at: Option<jiff::Timestamp>,
 }
 
 /// List a job's artifacts
@@ -126,5 +144,11 @@ pub async fn list_artifacts(
         .map(|it| u64::from(it.id.item.number) << ARTIFACT_BITS | u64::from(it.id.number));
     found.truncate(limit as usize);
     let artifacts = found.into_iter().map(|artifact| Artifact::new(&app.jobs, artifact)).collect();
-    Ok(Json(ArtifactPage { artifacts, next_cursor: next.map(|cursor| cursor.to_string()) }))
+    let (count, at) = if cursor == 0 { app.jobs.expired_artifacts(id).await? } else { (0, None) };
+    let expired = (count > 0).then_some(Expired { count, at });
+    Ok(Json(ArtifactPage {
+        artifacts,
+        expired,
+        next_cursor: next.map(|cursor| cursor.to_string()),
+    }))
 }

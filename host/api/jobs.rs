@@ -8,46 +8,30 @@ use axum::body::Body;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use jiff::Timestamp;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Path, Query};
+use super::filters::with_filters;
 use super::memory::{NoRoom, WAIT_FOR_ROOM};
-use super::view::Job;
+use super::view::{Job, View};
 use super::{App, Problem};
 use crate::config::Action;
 use crate::engine::waiting::Stages;
 use crate::engine::{JobId, State};
 use crate::json;
-use crate::store::{Filter, PAGE_BUDGET, Span};
+use crate::pipeline::Search;
+use crate::store::PAGE_BUDGET;
 
 pub const JSON: &str = "application/json";
 const DEFAULT_JOBS: u32 = 50;
 pub const MAX_LIMIT: u32 = 1000;
 
-#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum View {
-    #[default]
-    Full,
-    Summary,
-}
-
-impl View {
-    pub fn span(self) -> Span {
-        match self {
-            Self::Full => Span::Cut,
-            Self::Summary => Span::Summary,
-        }
-    }
-}
-
 // Other parameters have always been ignored here.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct ViewQuery {
-    /// `summary` leaves out `items`, `artifacts` and `request`, and costs the same for any job.
+    /// `summary` leaves out `items`, `artifacts` and `request`, and costs the same for any job. `brief` adds one item.
     #[param(inline)]
     pub view: Option<View>,
 }
@@ -75,7 +59,7 @@ pub async fn show_job(
     (id, view): (JobId, View),
     patience: Duration,
 ) -> Result<Response, Problem> {
-    let held = app.memory.read(&app.jobs, (id, view.span()), 0, patience).await?;
+    let held = app.read((id, view), 0, patience).await?;
     let held = held.ok_or_else(|| Problem::no_job(id))?;
     let holdups = app.holdups_of(&held.job, None).await?;
     let (text, ()) = held
@@ -95,30 +79,17 @@ pub fn checked(limit: u32) -> Result<u32, Problem> {
     Some(limit).filter(|limit| (1..=MAX_LIMIT).contains(limit)).ok_or_else(refusal)
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct ListQuery {
-    #[param(inline)]
-    state: Option<State>,
-    pipeline: Option<String>,
-    /// Jobs with an item in this stage. With `state`, that item is in the same state.
-    stage: Option<String>,
-    /// The request's value at its pipeline's `owner_by`.
-    owner: Option<String>,
-    /// Jobs created at or after this time.
-    #[serde(default, deserialize_with = "super::extract::time")]
-    since: Option<Timestamp>,
+with_filters! { pub struct ListQuery {
     /// The previous page's `next_cursor`.
     #[param(value_type = Option<String>, pattern = "^[0-9]{1,18}$")]
     cursor: Option<i64>,
     /// The most jobs in the page. A page of large jobs holds fewer.
     #[param(minimum = 1, maximum = 1000, default = 50)]
     limit: Option<u32>,
-    /// `summary` leaves out each job's `items`, `artifacts` and `request`.
+    /// `summary` leaves out each job's `items`, `artifacts` and `request`. `brief` adds one item.
     #[param(inline)]
     view: Option<View>,
-}
+}}
 
 #[derive(ToSchema)]
 pub struct JobPage {
@@ -151,20 +122,14 @@ impl IntoResponse for JobPage {
     ),
 )]
 pub async fn list_jobs(app: App, Query(query): Query<ListQuery>) -> Result<JobPage, Problem> {
-    let ListQuery { state, pipeline, stage, owner, since, cursor, limit, view } = query;
-    let filter = Filter { state, pipeline, stage, owner, since, unfinished: false };
-    Ok(page(
-        &app,
-        (filter, view.unwrap_or_default()),
-        cursor,
-        checked(limit.unwrap_or(DEFAULT_JOBS))?,
-    )
-    .await?)
+    let (search, view) = (query.search()?, query.view.unwrap_or_default());
+    Ok(page(&app, (search, view), query.cursor, checked(query.limit.unwrap_or(DEFAULT_JOBS))?)
+        .await?)
 }
 
 async fn page(
     app: &App,
-    (filter, view): (Filter, View),
+    (search, view): (Search, View),
     mut cursor: Option<i64>,
     limit: u32,
 ) -> Result<JobPage> {
@@ -175,13 +140,13 @@ async fn page(
     loop {
         let found = app
             .jobs
-            .list_among(app.access.pipelines(), &filter, cursor, limit - jobs.len() as u32)
+            .search(app.access.pipelines(), &search, cursor, limit - jobs.len() as u32)
             .await?;
         for (place, id) in found.jobs {
             if size >= PAGE_BUDGET {
                 return Ok(ended_at(cursor, jobs));
             }
-            match shown(app, (id, view), filter.state, &stages, jobs.is_empty()).await {
+            match shown(app, (id, view), search.filter.state, &stages, jobs.is_empty()).await {
                 Ok(json) => {
                     size += json.as_ref().map_or(0, Bytes::len);
                     jobs.extend(json);
@@ -196,8 +161,8 @@ async fn page(
             }
             cursor = Some(place);
         }
-        if !found.more || jobs.len() as u32 >= limit {
-            return Ok(ended_at(cursor.filter(|_| found.more), jobs));
+        if found.next.is_none() || search.sifts() || jobs.len() as u32 >= limit {
+            return Ok(ended_at(found.next, jobs));
         }
     }
 }
@@ -213,7 +178,7 @@ async fn shown(
 ) -> Result<Option<Bytes>> {
     // Pages that waited for more room while they held some would wait for each other.
     let patience = if is_first { WAIT_FOR_ROOM } else { Duration::ZERO };
-    let held = app.memory.read(&app.jobs, (id, view.span()), 0, patience).await?;
+    let held = app.read((id, view), 0, patience).await?;
     let Some(held) = held.filter(|held| state.is_none_or(|is| is == held.job.state)) else {
         return Ok(None);
     };

@@ -4,15 +4,18 @@ mod app;
 mod auth;
 pub mod bulk;
 mod callbacks;
-mod control;
+pub mod control;
 mod dashboard;
-mod deployment;
+pub mod deployment;
 mod downloads;
 mod events;
 mod extract;
+mod filters;
+pub mod history;
 mod hooks;
 mod items;
 mod jobs;
+pub mod limits;
 mod memory;
 mod openapi;
 pub mod owners;
@@ -43,7 +46,7 @@ use utoipa_axum::routes;
 use crate::pipeline::Front;
 use app::{App, Context};
 pub use extract::MAX_BODY_SIZE;
-pub use items::ArtifactPage;
+pub use items::{ArtifactPage, Expired, ItemPage};
 pub use jobs::MAX_LIMIT;
 use memory::Memory;
 use problem::Problem;
@@ -95,6 +98,8 @@ fn router(
         .routes(routes!(control::wake_job))
         .routes(routes!(bulk::retry_jobs))
         .routes(routes!(bulk::wake_jobs))
+        .routes(routes!(bulk::cancel_jobs))
+        .routes(routes!(bulk::delete_jobs))
         .routes(routes!(control::pause_stage))
         .routes(routes!(control::resume_stage))
         .routes(routes!(owners::list_owners))
@@ -112,6 +117,10 @@ fn router(
         .routes(routes!(deployment::list_plugins))
         .routes(routes!(deployment::list_shutdowns))
         .routes(routes!(deployment::list_hosts))
+        .routes(routes!(history::get_history))
+        .routes(routes!(history::list_events))
+        .routes(routes!(history::get_failures))
+        .routes(routes!(limits::list_limits))
         .routes(routes!(downloads::download))
         .routes(routes!(probes::healthz))
         .routes(routes!(probes::readyz))

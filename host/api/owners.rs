@@ -52,6 +52,10 @@ impl Owner {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct OwnerList {
     pub owners: Vec<Owner>,
+    /// For each of them who has any: the items that hosts run, or have claimed to run next.
+    pub running: BTreeMap<String, u64>,
+    /// The same for all jobs together.
+    pub all_running: u64,
 }
 
 /// What is left out stays as it is.
@@ -69,6 +73,8 @@ pub struct OwnerSettings {
 pub struct OwnerQuery {
     /// Those whose names start with this, by name, instead of the busiest.
     prefix: Option<String>,
+    /// As `prefix`, but in any letter case, and among all who have a stored job. It goes before `prefix`.
+    like: Option<String>,
     #[param(minimum = 1, maximum = 1000, default = 50)]
     limit: Option<u32>,
 }
@@ -97,14 +103,18 @@ pub(super) async fn list_owners(
     Query(query): Query<OwnerQuery>,
 ) -> Result<Json<OwnerList>, Problem> {
     let most = checked(query.limit.unwrap_or(DEFAULT_OWNERS))?;
-    let found = match query.prefix.as_deref() {
-        None => app.owners.list(Listing::Busiest, most).await?,
-        Some(prefix) if is_storable(prefix) => {
+    let found = match (query.like.as_deref(), query.prefix.as_deref()) {
+        (None, None) => app.owners.list(Listing::Busiest, most).await?,
+        (Some(text), _) if is_storable(text) => app.owners.like(text, most).await?,
+        (None, Some(prefix)) if is_storable(prefix) => {
             app.owners.list(Listing::StartingWith(prefix), most).await?
         }
-        Some(_) => Vec::new(),
+        _ => Vec::new(),
     };
+    let mut all = app.owners.running().await?;
     Ok(Json(OwnerList {
+        all_running: all.values().sum(),
+        running: found.iter().filter_map(|(name, _)| all.remove_entry(&**name)).collect(),
         owners: found.iter().map(|(name, card)| Owner::new(name, card)).collect(),
     }))
 }

@@ -11,11 +11,28 @@ use utoipa::openapi::schema::AdditionalProperties;
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema};
 use uuid::Uuid;
 
-use super::jobs::View;
 use crate::engine::{CallOutcome, CallRecord, ItemId, Priority, Progress, ScheduleTick, State};
 use crate::json::Verbatim;
 use crate::pipeline::{Holdups, Jobs, Waiting};
-use crate::store::{self, JobCounts};
+use crate::store::{self, JobCounts, Span};
+
+#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum View {
+    #[default]
+    Full,
+    Summary,
+    Brief,
+}
+
+impl View {
+    pub fn span(self) -> Span {
+        match self {
+            Self::Full => Span::Cut,
+            Self::Summary | Self::Brief => Span::Summary,
+        }
+    }
+}
 
 /// Any JSON object.
 // Some generators make a bare `object` into a type with no fields.
@@ -126,8 +143,14 @@ pub struct Item {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
     pub attempt: u32,
+    /// As `attempt`, but it counts on where a retry by hand starts that again.
+    #[serde(default)]
+    #[schema(required)]
+    pub serial: u32,
     pub outcome: CallOutcome,
     pub error: Option<String>,
+    /// Why it failed: `transient`, or one of the reasons of an `item.failed` notice.
+    pub reason: Option<String>,
     pub plugin_digest: String,
     pub started_at: Timestamp,
     /// From when the item was due to when the call began.
@@ -208,18 +231,33 @@ impl Item {
             emitted: item.emitted.map(Verbatim::new).transpose()?,
             error: history.error,
             log: history.log,
-            attempts: history.calls.into_iter().map(Attempt::new).collect::<Result<_>>()?,
+            attempts: Attempt::all(history.calls)?,
             abridged: item.abridged,
         })
     }
 }
 
 impl Attempt {
-    fn new(call: CallRecord) -> Result<Self> {
+    fn all(calls: Vec<CallRecord>) -> Result<Vec<Self>> {
+        let mut all = Vec::<Self>::new();
+        for call in calls {
+            let earlier = all.last().map_or(0, |last| {
+                let starts_again =
+                    last.outcome == CallOutcome::Failed && call.attempt <= last.attempt;
+                if starts_again { last.serial } else { last.serial - last.attempt }
+            });
+            all.push(Self::new(call, earlier)?);
+        }
+        Ok(all)
+    }
+
+    fn new(call: CallRecord, earlier: u32) -> Result<Self> {
         Ok(Self {
             attempt: call.attempt,
+            serial: call.attempt.saturating_add(earlier),
             outcome: call.outcome,
             error: call.error,
+            reason: call.reason,
             plugin_digest: call.digest,
             started_at: Timestamp::from_millisecond(call.started_ms)?,
             waited_ms: call.waited_ms,

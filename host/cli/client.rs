@@ -82,6 +82,11 @@ impl Client {
         self.http.request(method, url).bearer_auth(&self.token)
     }
 
+    /// For a route directly under `/api/v1/`.
+    pub fn get(&self, route: &str) -> RequestBuilder {
+        self.request(Method::GET, &["v1", route])
+    }
+
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
         #[derive(Deserialize)]
         struct Problem {

@@ -7,10 +7,13 @@ mod checksum;
 mod client;
 mod connect;
 mod demo;
+mod failures;
+mod hosts;
 mod init;
 mod input;
 mod interrupt;
 mod jobs;
+mod limits;
 mod logging;
 mod migrate;
 mod output;
@@ -18,6 +21,8 @@ mod owners;
 mod plugin;
 mod schedules;
 mod serve;
+mod stages;
+mod status;
 mod terminal;
 
 use std::io::Write;
@@ -61,12 +66,25 @@ enum Command {
     Check(check::Args),
     /// Start a plugin's project, inspect a built component, or run one item with no server.
     Plugin(plugin::Args),
+    /// Say whether anything is wrong with a running host, and since when.
+    #[command(
+        after_help = "Exit status: 0 all is well, 1 no answer, 2 bad usage, 3 it refuses jobs or has a problem, 4 a stage is failing."
+    )]
+    Status(connect::Remote),
+    /// Group a running host's failures by cause.
+    Failures(failures::Args),
     /// Submit, list, show, retry, wake, cancel or delete jobs on a running host.
     Jobs(jobs::Args),
     /// List, weight, pause or erase the owners of jobs on a running host.
     Owners(owners::Args),
     /// List, set, pause, run or delete schedules on a running host.
     Schedules(schedules::Args),
+    /// List, pause or resume a running host's stages, or count their calls over time.
+    Stages(stages::Args),
+    /// Show how much of each limit is in use on a running host.
+    Limits(connect::Remote),
+    /// List the running hosts, their plugins, and their stops, crashes and reloads.
+    Hosts(hosts::Args),
     /// Copy a SQLite deployment's jobs and files into one file. The host may be running.
     Backup(backup::Args),
     /// Fill an empty data folder from a backup.
@@ -84,12 +102,27 @@ struct ConfigFile {
     config: PathBuf,
 }
 
+/// Ends a command that has said all it has to say.
+#[derive(Debug)]
+struct ExitStatus(i32);
+
+impl std::fmt::Display for ExitStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "exit status {}", self.0)
+    }
+}
+
+impl std::error::Error for ExitStatus {}
+
 /// Returns the exit status.
 pub fn run() -> i32 {
     let cli = Cli::parse();
     logging::init(cli.log_format);
     let status = execute(cli.command).map_or_else(
         |error| {
+            if let Some(ExitStatus(status)) = error.downcast_ref() {
+                return *status;
+            }
             logging::last_words(cli.log_format, &error);
             if error.is::<ConfigError>() { 2 } else { 1 }
         },
@@ -115,6 +148,11 @@ fn execute(command: Command) -> Result<()> {
         match command {
             Command::Demo(args) => demo::run(args).await,
             Command::Plugin(args) => plugin::run(args).await,
+            Command::Status(remote) => status::run(remote).await,
+            Command::Failures(args) => failures::run(args).await,
+            Command::Stages(args) => stages::run(args).await,
+            Command::Limits(remote) => limits::run(remote).await,
+            Command::Hosts(args) => hosts::run(args).await,
             Command::Jobs(args) => jobs::run(args).await,
             Command::Owners(args) => owners::run(args).await,
             Command::Schedules(args) => schedules::run(args).await,

@@ -1,6 +1,7 @@
 //! Tables for people and JSON for scripts. No text in either can steer a terminal.
 
 use std::io::{ErrorKind, Write};
+use std::time::Duration;
 
 use anyhow::Result;
 use comfy_table::Table;
@@ -35,6 +36,16 @@ impl Output {
 
 pub fn time(at: Timestamp) -> String {
     format!("{at:.0}")
+}
+
+pub fn span(milliseconds: u64) -> String {
+    let rounded = if milliseconds < 10_000 { milliseconds } else { milliseconds / 1000 * 1000 };
+    humantime::format_duration(Duration::from_millis(rounded)).to_string()
+}
+
+/// Enough of a plugin's digest.
+pub fn version(digest: &str) -> String {
+    digest.trim_start_matches("sha256:").chars().take(12).collect()
 }
 
 /// A line for each that has a value.

@@ -7,6 +7,7 @@ use reqwest::Method;
 
 use super::connect::Remote;
 use super::output::{clipped, headed};
+use super::terminal::printable;
 use crate::api::MAX_LIMIT;
 use crate::api::owners::{Owner, OwnerList, OwnerSettings};
 use crate::engine::owners::MAX_WEIGHT;
@@ -28,6 +29,9 @@ enum Action {
         /// List those whose names start with this instead, by name
         #[arg(long)]
         prefix: Option<String>,
+        /// The same in any letter case, among all who have a stored job
+        #[arg(long, value_name = "TEXT", conflicts_with = "prefix")]
+        like: Option<String>,
         /// The most owners to list
         #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_LIMIT)))]
         limit: u32,
@@ -61,10 +65,21 @@ pub async fn run(args: Args) -> Result<()> {
         anyhow::Ok(route(Method::PUT, owner)?.json(&OwnerSettings { weight, paused }))
     };
     let request = match &args.action {
-        Action::List { prefix, limit } => {
-            let get = client.request(Method::GET, &["v1", "owners"]).query(&[("limit", limit)]);
-            let list: OwnerList = client.fetch(get.query(&[("prefix", prefix)])).await?;
-            return out.print(&list, || table(&list.owners));
+        Action::List { prefix, like, limit } => {
+            let get = client.get("owners").query(&[("limit", limit)]);
+            let list: OwnerList =
+                client.fetch(get.query(&[("prefix", prefix), ("like", like)])).await?;
+            let running =
+                list.running.iter().map(|(name, count)| format!("{} {count}", clipped(name)));
+            let running = printable(&Vec::from_iter(running).join(", "));
+            return out.print(&list, || match running.is_empty() {
+                true => table(&list.owners),
+                false => format!(
+                    "{}\nof {} running items: {running}",
+                    table(&list.owners),
+                    list.all_running
+                ),
+            });
         }
         Action::Show { owner } => route(Method::GET, owner),
         Action::Weight { owner, weight } => set(owner, Some(*weight), None),

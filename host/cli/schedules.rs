@@ -141,7 +141,7 @@ async fn list(
     out: Output,
     (owner, limit, cursor): (Option<String>, u32, Option<String>),
 ) -> Result<()> {
-    let get = client.request(Method::GET, &["v1", "schedules"]).query(&[("limit", limit)]);
+    let get = client.get("schedules").query(&[("limit", limit)]);
     let page: SchedulePage =
         client.fetch(get.query(&[("owner", owner), ("cursor", cursor)])).await?;
     let rows = page.schedules.iter().map(|it| {

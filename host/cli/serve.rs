@@ -38,6 +38,7 @@ pub async fn run(args: Args) -> Result<()> {
             return Ok(());
         }
     };
+    pipeline::journal::begin(&host).await;
 
     let (stop_accepting, close_api, frozen) =
         <(CancellationToken, CancellationToken, CancellationToken)>::default();
@@ -63,6 +64,7 @@ pub async fn run(args: Args) -> Result<()> {
                 frozen.run_until_cancelled(until_signal),
                 pipeline::watch_health(&host),
                 pipeline::make_ticks(&host),
+                pipeline::journal::keep(&host),
             );
             Ok(())
         }

@@ -23,7 +23,7 @@ pub enum Command {
     /// Ends the job and its unfinished items.
     Cancel(JobId),
     /// Reruns some of the job's failed items.
-    Retry(JobId, Stretch),
+    Retry(JobId, Stretch, Rerun),
     /// Makes the job's items due now.
     Wake(JobId),
     /// Erases the job in any state. For a big one, that is a chore.
@@ -126,6 +126,15 @@ pub enum Woken {
     NotWaiting,
     AlreadyEnded(State),
     NotFound,
+}
+
+/// What a retry by hand is to do.
+#[derive(Clone, Debug, Default)]
+pub struct Rerun {
+    /// The failed items of all other stages stay as they are.
+    pub stage: Option<Arc<str>>,
+    /// It gives the answer that it would, and changes nothing.
+    pub is_trial: bool,
 }
 
 /// Up to `most` items, from the number `first` on.
@@ -270,7 +279,7 @@ impl Command {
     pub fn whole_job(&self) -> Option<JobId> {
         match self {
             Self::Cancel(id) | Self::Wake(id) | Self::Delete(id) => Some(*id),
-            Self::Retry(id, _) | Self::Expire(id, _) => Some(*id),
+            Self::Retry(id, ..) | Self::Expire(id, _) => Some(*id),
             Self::Signal(id, _) | Self::Continue(id) => Some(*id),
             _ => None,
         }

@@ -50,12 +50,13 @@ impl Controls {
                 Answer::Woken(job.map_or(Woken::NotFound, |job| wake(ledger, &job)))
             }
             (Command::Retry(..), None) => Answer::Retried(Retried::NotFound),
-            (Command::Retry(_, stretch), Some(job)) => {
+            (Command::Retry(_, stretch, asked), Some(job)) => {
                 let past = self.pasts.remove(&id).unwrap_or_default();
                 if past.guard.as_ref().is_some_and(|(guard, _)| gate.busy_guards.contains(guard)) {
                     return Ok(Answer::Busy);
                 }
-                Box::pin(rerun::retry(ledger, source, gate, (&job, past), *stretch)).await?
+                Box::pin(rerun::retry(ledger, source, gate, (&job, past), (*stretch, asked)))
+                    .await?
             }
             (Command::Signal(..), None) => Answer::Signalled(Signalled::NotFound),
             (Command::Signal(_, signal), Some(job)) => {

@@ -77,3 +77,41 @@ pub fn job_seq(key: i64) -> i64 {
 pub fn item_range(seq: i64) -> (i64, i64) {
     (seq << ITEM_BITS, ((seq + 1) << ITEM_BITS) - 1)
 }
+
+/// The first or last hex digits of a job's id, or all of them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ShortId(String);
+
+impl ShortId {
+    pub fn digits(&self) -> &str {
+        &self.0
+    }
+
+    pub fn whole(&self) -> Option<JobId> {
+        self.0.parse().ok()
+    }
+
+    /// The least and the greatest id that begins with it.
+    pub fn range(&self) -> (JobId, JobId) {
+        let parse = |padded: String| padded.parse().unwrap_or_default();
+        (parse(format!("{:0<32}", self.0)), parse(format!("{:f<32}", self.0)))
+    }
+}
+
+/// The id of an item or an artifact stands for its job's.
+impl FromStr for ShortId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        let longer =
+            || text.split_at_checked(36).filter(|(_, rest)| rest.starts_with('-'))?.0.parse().ok();
+        let digits = match text.parse::<JobId>().ok().or_else(longer) {
+            Some(id) => id.simple().to_string(),
+            None => text.replace('-', "").to_ascii_lowercase(),
+        };
+        ((4..=32).contains(&digits.len()) && digits.bytes().all(|it| it.is_ascii_hexdigit()))
+            .then_some(Self(digits))
+            .ok_or("expected a job's id, or at least its first or last 4 hex digits")
+    }
+}

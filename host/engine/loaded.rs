@@ -64,7 +64,7 @@ impl<'a> Needs<'a> {
                 Command::Bulk(bulk) => {
                     needs.awaited_guards.extend(bulk.iter().flat_map(|it| it.job.guards()));
                 }
-                Command::Retry(id, _) => drop(needs.pasts.insert(*id)),
+                Command::Retry(id, ..) => drop(needs.pasts.insert(*id)),
                 Command::Recover(recovery) => needs.recoveries.push(recovery),
                 _ => {}
             }

@@ -86,6 +86,11 @@ impl<'a> Reading<'a> {
         from_millis(self.meter.held_until.unwrap_or(0))
     }
 
+    /// Whether some of its rate is still spent at this time, in milliseconds.
+    pub fn is_spent_at(&self, now: i64) -> bool {
+        self.meter.spent_to > from_millis(now)
+    }
+
     pub fn next_request(&self) -> i64 {
         self.less_burst(self.meter.spent_to).max(self.held_until())
     }

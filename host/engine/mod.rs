@@ -7,6 +7,7 @@
 
 mod board;
 mod bulk;
+pub mod causes;
 mod changes;
 mod claim;
 mod commands;
@@ -18,6 +19,7 @@ mod exit;
 mod host;
 mod ids;
 mod ledger;
+pub mod limit_use;
 mod limits;
 mod loaded;
 mod meter;

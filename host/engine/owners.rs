@@ -67,10 +67,14 @@ pub(super) fn count(ledger: &mut Ledger<'_>, board: &mut Board) {
 }
 
 pub async fn read(source: &mut impl Source, name: &Arc<str>) -> Result<Owner> {
+    Ok(read_each(source, std::slice::from_ref(name)).await?.pop().unwrap_or_default())
+}
+
+pub async fn read_each(source: &mut impl Source, names: &[Arc<str>]) -> Result<Vec<Owner>> {
     let mut board = Board::default();
-    board.owners.want(&named(name));
+    names.iter().for_each(|name| board.owners.want(&named(name)));
     board.fetch(source).await?;
-    Ok(board.owners.read(&named(name)))
+    Ok(names.iter().map(|name| board.owners.read(&named(name))).collect())
 }
 
 pub enum Listing<'a> {

@@ -123,6 +123,9 @@ pub struct CallRecord {
     pub outcome: CallOutcome,
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<String>,
+    /// Of a call that failed. Schema 001 kept none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
     pub digest: String,
     /// Milliseconds since the Unix epoch.
     pub started_ms: i64,
@@ -203,6 +206,9 @@ pub struct ShutdownReport {
     pub sources: Vec<SourceReport>,
     /// In the order they stopped.
     pub stages: Vec<StageReport>,
+    /// When the store was given its last write, which is this report. Null in an earlier release's.
+    #[serde(default)]
+    pub store_stopped_after_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -239,4 +245,7 @@ pub struct HostInfo {
     /// The fingerprint of each schedule in its config.
     #[serde(default, skip_serializing_if = "is_default")]
     pub schedules: BTreeMap<String, String>,
+    /// Why it takes no jobs just now.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub refusing: Option<String>,
 }

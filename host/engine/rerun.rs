@@ -9,7 +9,7 @@ use super::ledger::{Ledger, Origin};
 use super::shapes::{Failure, Scope, joins};
 use super::submit::Gate;
 use super::{Answer, ItemRow, JobQuery, JobRow, Mark, MarkRange, Past, QueueRow, Retried, Source};
-use super::{REFUSED, State, Stretch, Why, item_key, item_number, millis};
+use super::{REFUSED, Rerun, State, Stretch, Why, item_key, item_number, millis};
 
 /// If the next stretch of a retry never comes, the item that waits for it runs after this.
 pub const HELD_BACK_FOR: Duration = Duration::from_secs(30);
@@ -96,10 +96,12 @@ pub(super) async fn retry(
     source: &mut impl Source,
     gate: &mut Gate,
     (job, mut past): (&JobRow, Past),
-    stretch: Stretch,
+    (stretch, asked): (Stretch, &Rerun),
 ) -> Result<Answer> {
     Ok(match load(ledger, source, (job, &mut past), stretch).await? {
-        Some(failures) => Answer::Retried(rerun(ledger, gate, (job, past, &failures), stretch)),
+        Some(failures) => {
+            Answer::Retried(rerun(ledger, gate, (job, past, &failures), (stretch, asked)))
+        }
         None => Answer::Busy,
     })
 }
@@ -116,7 +118,7 @@ fn rerun(
     ledger: &mut Ledger<'_>,
     gate: &mut Gate,
     (job, past, failures): (&JobRow, Past, &Failures),
-    stretch: Stretch,
+    (stretch, asked): (Stretch, &Rerun),
 ) -> Retried {
     let state = |ledger: &Ledger<'_>, stored| {
         let runs = ledger.unfinished_of(job.seq).any(QueueRow::is_running);
@@ -125,7 +127,8 @@ fn rerun(
     if let Some(held) = stretch.held {
         set_due(ledger, item_key(job.seq, held), Duration::ZERO);
     }
-    let whole = Plan::new(ledger, (job, &past, failures), Stretch { most: u32::MAX, ..stretch });
+    let whole =
+        Plan::new(ledger, (job, &past, failures), Stretch { most: u32::MAX, ..stretch }, asked);
     let holder = past.guard.as_ref().and_then(|(guard, _)| gate.holder(guard));
     if job.state == State::Cancelled || job.fence > 0 {
         return Retried::NothingFailed(State::Cancelled);
@@ -141,9 +144,11 @@ fn rerun(
         return Retried::ArtifactsGone;
     } else if let Some(other) = holder.filter(|holder| *holder != job.id) {
         return Retried::Conflict(other);
+    } else if asked.is_trial {
+        return Retried::Done;
     }
 
-    let plan = Plan::new(ledger, (job, &past, failures), stretch);
+    let plan = Plan::new(ledger, (job, &past, failures), stretch, asked);
     let outdated = |key: &i64| plan.outdated.contains(&item_number(*key));
     for key in Vec::from_iter(ledger.unfinished_of(job.seq).map(|row| row.key).filter(outdated)) {
         ledger.end_item(key, State::Cancelled, None);
@@ -228,6 +233,7 @@ impl Plan {
         ledger: &Ledger<'_>,
         (job, past, failures): (&JobRow, &Past, &Failures),
         stretch: Stretch,
+        asked: &Rerun,
     ) -> Self {
         let ended =
             past.ended.iter().map(|it| (it.key, it.parent, it.is_notice, &it.stage, it.state));
@@ -253,6 +259,7 @@ impl Plan {
                 State::Failed
                     if number < stretch.first
                         || is_unread
+                        || asked.stage.as_ref().is_some_and(|only| only != stage)
                         || plan.rerun.len() as u32 >= stretch.most =>
                 {
                     plan.leaves_failed = true;

@@ -16,6 +16,7 @@ use crate::json::Tree;
 
 /// The inputs of all an item's children, each of which is read when it runs.
 pub const MAX_HAND_OVER: ByteSize = ByteSize::mib(64);
+const TRANSIENT: &str = "transient";
 /// Older calls drop out of an item's history.
 const KEPT_CALLS: usize = 50;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
@@ -68,7 +69,10 @@ pub struct Judge<'a> {
 }
 
 /// The next step, and the outcome and error to record for the call.
-type Decision = (NextStep, CallOutcome, Option<String>);
+type Decision = (NextStep, CallOutcome, Option<Fault>);
+
+/// A message, and the reason if the call has failed.
+type Fault = (String, Option<&'static str>);
 
 impl Judge<'_> {
     /// Also gives the record of the call, which ends the settlement's history.
@@ -83,11 +87,13 @@ impl Judge<'_> {
             }
             _ => None,
         };
-        let (next_step, outcome, error) = self.decide(end, routed.as_deref(), &mut history);
+        let (next_step, outcome, fault) = self.decide(end, routed.as_deref(), &mut history);
+        let (error, reason) = fault.unzip();
         let record = CallRecord {
             attempt,
             outcome,
             error,
+            reason: reason.flatten().map(String::from),
             digest: self.digest.to_string(),
             started_ms: self.started_ms,
             waited_ms: waited.as_millis() as u64,
@@ -177,14 +183,18 @@ impl Judge<'_> {
                 let why = format!(
                     "{limit}; the instance was a used one, so it runs again in a fresh one"
                 );
-                (self.requeue(Wait::InPlace), CallOutcome::Interrupted, Some(why))
+                (self.requeue(Wait::InPlace), CallOutcome::Interrupted, Some((why, None)))
             }
             CallEnd::Returned(GuestExit::BatchBroke(why)) => {
                 self.count_saved_work(history);
                 let size = self.claim.batch_size;
                 let why =
                     format!("its batch of {size} broke, so it runs again in a smaller one: {why}");
-                (self.requeue(Wait::Split(size.div_ceil(2))), CallOutcome::Interrupted, Some(why))
+                (
+                    self.requeue(Wait::Split(size.div_ceil(2))),
+                    CallOutcome::Interrupted,
+                    Some((why, None)),
+                )
             }
             CallEnd::Sliced(asked) => {
                 history.worked_ms += self.worked.as_millis() as u64;
@@ -203,14 +213,16 @@ impl Judge<'_> {
                 self.suspend(after, history)
             }
             CallEnd::Returned(GuestExit::Transient { message, after }) => {
-                self.retry("exhausted", message, after, history)
+                self.retry(TRANSIENT, message, after, history)
             }
             CallEnd::Returned(GuestExit::Permanent(message))
             | CallEnd::Doomed(Doom::NoKey(message)) => self.fail("permanent", message, history),
             CallEnd::Returned(GuestExit::Limit(message)) => self.fail("limit", message, history),
-            CallEnd::Returned(GuestExit::Unavailable(why)) => {
-                (self.requeue(Wait::Delay(WHILE_UNAVAILABLE)), CallOutcome::Interrupted, Some(why))
-            }
+            CallEnd::Returned(GuestExit::Unavailable(why)) => (
+                self.requeue(Wait::Delay(WHILE_UNAVAILABLE)),
+                CallOutcome::Interrupted,
+                Some((why, None)),
+            ),
             CallEnd::Returned(GuestExit::FilesGone) => {
                 history.worked_ms = 0;
                 let why =
@@ -219,7 +231,7 @@ impl Judge<'_> {
                     wait: Wait::Delay(WHILE_UNAVAILABLE),
                     keep_checkpoint: false,
                 };
-                (step, CallOutcome::Interrupted, Some(why))
+                (step, CallOutcome::Interrupted, Some((why, None)))
             }
             CallEnd::Saved(after) => self.interrupt(CallOutcome::Saved, after, history),
             CallEnd::Doomed(Doom::NoSignal(message)) => self.fail("timeout", message, history),
@@ -231,7 +243,7 @@ impl Judge<'_> {
             CallEnd::TimedOutAnswered if history.overtime_for != history.attempt_serial() => {
                 (history.overtime_for, history.worked_ms) = (history.attempt_serial(), 0);
                 let why = "it ran past its timeout, and runs again to take its callback".into();
-                (self.requeue(Wait::InPlace), CallOutcome::Interrupted, Some(why))
+                (self.requeue(Wait::InPlace), CallOutcome::Interrupted, Some((why, None)))
             }
             CallEnd::TimedOut | CallEnd::TimedOutAnswered => {
                 let message = format!(
@@ -332,23 +344,24 @@ impl Judge<'_> {
 
     fn retry(
         &self,
-        reason_if_last: &str,
+        reason: &'static str,
         message: String,
         least: Duration,
         history: &mut History,
     ) -> Decision {
         if history.attempt() >= self.stage.max_attempts {
-            return self.fail(reason_if_last, message, history);
+            let reason = if reason == TRANSIENT { "exhausted" } else { reason };
+            return self.fail(reason, message, history);
         }
         let least = least.mul_f64(spread(self.chance));
         let wait = backoff(self.stage.backoff, history.failures, self.chance).max(least);
         history.failures += 1;
         (history.worked_ms, history.idle_suspensions, history.unsliced) = (0, 0, false);
         history.error = Some(message.clone());
-        (self.requeue(Wait::Backoff(wait)), CallOutcome::Failed, Some(message))
+        (self.requeue(Wait::Backoff(wait)), CallOutcome::Failed, Some((message, Some(reason))))
     }
 
-    fn fail(&self, reason: &str, message: String, history: &mut History) -> Decision {
+    fn fail(&self, reason: &'static str, message: String, history: &mut History) -> Decision {
         let notice = self.stage.on_failure.as_deref().map(|stage| {
             let data = serde_json::json!({
                 "item": self.claim.ticket.item.to_string(), "stage": self.claim.stage,
@@ -359,7 +372,7 @@ impl Judge<'_> {
         });
         history.failures += 1;
         history.error = Some(message.clone());
-        (NextStep::Fail { notice }, CallOutcome::Failed, Some(message))
+        (NextStep::Fail { notice }, CallOutcome::Failed, Some((message, Some(reason))))
     }
 }
 

@@ -15,8 +15,21 @@ use super::running::Running;
 use super::{ItemId, Rules, Source, Why, duration};
 
 /// The first that holds counts. More will be added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
 pub enum Reason {
     StageGone,
     Paused,
@@ -32,6 +45,7 @@ pub enum Reason {
     Slot,
     /// One that only a later version knows.
     #[serde(other)]
+    #[value(skip)]
     Other,
 }
 

@@ -22,9 +22,24 @@ pub(super) fn all(host: &Host) -> impl Iterator<Item = Trouble> {
     against_jobs(host).chain(host.link.outage.trouble())
 }
 
+/// Why this host takes no jobs, in words that stay the same for as long as that lasts.
+pub(super) fn refusing(host: &Host) -> Option<&'static str> {
+    host.door.is_shut().then_some("it is stopping").or(all(host).next().map(|it| it.what))
+}
+
 /// It never returns.
 pub async fn watch_health(host: &Host) {
-    tokio::join!(watch_space(host), watch_commits(host));
+    tokio::join!(watch_space(host), watch_commits(host), tell_other_hosts(host));
+}
+
+async fn tell_other_hosts(host: &Host) {
+    let mut told = refusing(host);
+    loop {
+        sleep(LOOK_EVERY).await;
+        if std::mem::replace(&mut told, refusing(host)) != told {
+            host.announce();
+        }
+    }
 }
 
 async fn watch_space(host: &Host) {

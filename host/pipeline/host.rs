@@ -10,11 +10,13 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::Setup;
+use super::alerts::{ConfigLag, TurnedAway};
 use super::calls::Calls;
 use super::census::Census;
 use super::committer::Committer;
+use super::journal::Journal;
 use super::metrics::Metrics;
+use super::{Setup, health};
 use crate::alarm::Alarm;
 use crate::artifacts::{Artifacts, Links};
 use crate::budget::Budget;
@@ -36,6 +38,8 @@ pub struct Host {
     pub(super) plugins: Library,
     pub(super) metrics: Metrics,
     pub(super) census: Census,
+    pub(super) journal: Journal,
+    pub(super) turned_away: TurnedAway,
     pub(super) erasure_due: Notify,
     pub(super) ticks_changed: Notify,
     /// The fingerprints of the config's schedules, as it last stored them.
@@ -56,8 +60,7 @@ pub struct Host {
     pub address: SocketAddr,
     /// Replaced whole by each reload.
     pub(super) setup: watch::Sender<Arc<Setup>>,
-    /// Why the config on disk is not, or not wholly, the one in force.
-    pub(super) config_problem: Mutex<Option<String>>,
+    pub(super) config_lag: Mutex<ConfigLag>,
     /// Jobs whose files a fault kept from being tidied. The janitor tries them again.
     pub(super) untidy: Mutex<BTreeSet<JobId>>,
     pub(super) about: HostInfo,
@@ -93,6 +96,7 @@ impl Host {
             plugins: Default::default(),
             settings: Default::default(),
             schedules: Default::default(),
+            refusing: None,
         };
         Ok(Self {
             links: Links::new(&store.identity().key),
@@ -104,6 +108,8 @@ impl Host {
             plugins,
             metrics: Metrics::default(),
             census: Census::default(),
+            journal: Journal::new(about.id),
+            turned_away: TurnedAway::default(),
             erasure_due: Notify::new(),
             ticks_changed: Notify::new(),
             schedules_stored: watch::Sender::new(None),
@@ -117,7 +123,7 @@ impl Host {
             hung: Alarm::default(),
             address,
             setup: watch::Sender::new(Arc::new(setup)),
-            config_problem: Mutex::default(),
+            config_lag: Mutex::default(),
             untidy: Mutex::default(),
             about,
             kept_plugins: Default::default(),
@@ -179,12 +185,10 @@ impl Host {
     }
 
     pub(super) fn announce(&self) {
-        let loaded = self
-            .plugins
-            .statuses()
-            .into_iter()
-            .filter_map(|status| Some((status.name, status.digest?)));
         let setup = self.setup.borrow().clone();
+        let digest =
+            |name: String| Some((name.clone(), self.plugins.current(&name)?.digest.to_string()));
+        let loaded = setup.plugins().into_iter().filter_map(digest);
         let settings =
             setup.stages.iter().map(|(name, it)| (name.clone(), it.settings.hash.clone()));
         let (plugins, settings) = (loaded.collect(), settings.collect());
@@ -192,6 +196,7 @@ impl Host {
             plugins,
             settings,
             schedules: setup.fingerprints(),
+            refusing: health::refusing(self).map(String::from),
             ..self.about.clone()
         });
     }

@@ -9,12 +9,12 @@ use futures_util::future::try_join_all;
 use super::{Allowed, Holdups, Host, chores};
 use crate::artifacts::{Artifacts, Link, LinkError};
 use crate::config::DEFAULT_MAX_ITEMS;
-use crate::engine::compared::is_storable;
 use crate::engine::waiting::Stages;
 use crate::engine::{
-    Answer, ArtifactId, Cancelled, Command, JobId, OwnerChange, Retried, Stretch, Woken,
+    Answer, ArtifactId, Cancelled, Command, JobId, OwnerChange, Rerun, Retried, State, Stretch,
+    Woken,
 };
-use crate::store::{Artifact, Files, Filter, Job, Page, Revision, Span};
+use crate::store::{Artifact, Files, Job, Revision, Span};
 
 #[derive(Clone)]
 pub struct Jobs(pub(super) Arc<Host>);
@@ -74,35 +74,26 @@ impl Jobs {
         Holdups::read(&self.0, job, stages).await
     }
 
-    pub async fn list(&self, filter: Filter, cursor: Option<i64>, limit: u32) -> Result<Page> {
-        // The store is not asked about text that it cannot hold.
-        let texts = [&filter.pipeline, &filter.stage, &filter.owner];
-        if !texts.into_iter().flatten().all(|text| is_storable(text)) {
-            return Ok(Page::default());
+    /// Gives a summary the one item that most needs an operator's eye, with its last call alone.
+    pub async fn add_focus(&self, job: &mut Job) -> Result<()> {
+        let has =
+            |state: &State| job.item_counts.values().any(|counts| *counts.clone().of(*state) > 0);
+        let state = [State::Failed, State::Running, State::Queued].into_iter().find(has);
+        let Some(state) = state else { return Ok(()) };
+        let found =
+            self.read(job.id, Span::One { first: 0, state: Some(state) }, usize::MAX).await?;
+        job.items = found.map(|it| it.items).unwrap_or_default();
+        for item in &mut job.items {
+            let calls = &mut item.history.calls;
+            calls.drain(..calls.len().saturating_sub(1));
+            (item.history.log, item.abridged) = (String::new(), true);
         }
-        self.0.store.list(filter, cursor, limit).await
+        Ok(())
     }
 
-    /// As `list`, of the allowed pipelines alone.
-    pub async fn list_among(
-        &self,
-        allowed: Allowed<'_>,
-        filter: &Filter,
-        cursor: Option<i64>,
-        limit: u32,
-    ) -> Result<Page> {
-        let Some(names) = allowed.0 else { return self.list(filter.clone(), cursor, limit).await };
-        let mut all = Page::default();
-        let is_asked_for = |name: &&String| filter.pipeline.as_ref().is_none_or(|it| it == *name);
-        for name in BTreeSet::from_iter(names.iter().filter(is_asked_for)) {
-            let filter = Filter { pipeline: Some(name.clone()), ..filter.clone() };
-            let page = self.list(filter, cursor, limit).await?;
-            all.jobs.extend(page.jobs);
-            all.more |= page.more || all.jobs.len() > limit as usize;
-            all.jobs.sort_unstable_by(|a, b| b.cmp(a));
-            all.jobs.truncate(limit as usize);
-        }
-        Ok(all)
+    /// How many of its published artifacts have expired, and when the last did.
+    pub async fn expired_artifacts(&self, id: JobId) -> Result<(u64, Option<jiff::Timestamp>)> {
+        self.0.store.expired_artifacts(id).await
     }
 
     async fn count_items(&self, id: JobId) -> Result<u32> {
@@ -141,10 +132,10 @@ impl Jobs {
     }
 
     /// Many failed items take several commits.
-    pub async fn retry(&self, id: JobId) -> Result<Retried> {
+    pub async fn retry(&self, id: JobId, asked: &Rerun) -> Result<Retried> {
         let mut stretch = Stretch::default();
         loop {
-            match self.control(id, Command::Retry(id, stretch)).await? {
+            match self.control(id, Command::Retry(id, stretch, asked.clone())).await? {
                 Answer::Retried(Retried::Partly(rest)) => stretch = rest,
                 // Another retry, or a cancel, has seen to the rest.
                 Answer::Retried(Retried::NothingFailed(_) | Retried::JoinsOver)
@@ -158,18 +149,22 @@ impl Jobs {
         }
     }
 
-    /// False if there was no such job.
-    pub async fn delete(&self, id: JobId) -> Result<bool> {
-        let owner = self.revision(id).await?.and_then(|revision| revision.owner);
-        let existed = self.unlist(id).await?;
-        if existed {
-            if let Some(owner) = owner {
-                self.0.committer.send(Command::Owner(owner, OwnerChange::Forget)).await?;
-            }
+    /// Gives how many of them there were.
+    pub async fn delete(&self, ids: &[JobId]) -> Result<usize> {
+        let unlist = async |id: JobId| {
+            let owner = self.revision(id).await?.and_then(|revision| revision.owner);
+            anyhow::Ok(self.unlist(id).await?.then_some(owner))
+        };
+        let gone = try_join_all(Vec::from_iter(ids.iter().copied().map(unlist))).await?;
+        let gone = Vec::from_iter(gone.into_iter().flatten());
+        if !gone.is_empty() {
+            let owners = BTreeSet::from_iter(gone.iter().flatten().cloned()).into_iter();
+            let forget = |owner| self.0.committer.send(Command::Owner(owner, OwnerChange::Forget));
+            try_join_all(Vec::from_iter(owners.map(forget))).await?;
             while self.0.store.purge().await? {}
             self.0.store.scrub().await?;
         }
-        Ok(existed)
+        Ok(gone.len())
     }
 
     /// A delete, but for the purge of the rows that nothing can reach any more.

@@ -7,11 +7,12 @@ use std::time::Duration;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::census::WaitingCounts;
+use super::{Alert, AlertLevel};
 use crate::engine::ticks::cards::TickOutcome;
 use crate::engine::waiting::Reason;
 use crate::engine::{CallOutcome, REFUSED};
@@ -148,31 +149,44 @@ impl Metrics {
         self.reloads.get_or_create(&vec![("kind", kind.into()), ("result", result.into())]).inc();
     }
 
-    /// OpenMetrics text. `stats` is None while the store is down.
-    pub fn render(
-        &self,
-        stats: Option<&Stats>,
-        waiting: &WaitingCounts,
-        sources: &BTreeMap<String, Option<String>>,
-    ) -> String {
-        let (mut now, flowing) = (read_now(stats, waiting), Gauges::default());
-        for (name, problem) in sources {
-            flowing
-                .get_or_create(&vec![("source", name.clone())])
-                .set(u8::from(problem.is_none()).into());
-        }
-        now.register("source_up", "Whether a source takes messages", flowing);
+    /// OpenMetrics text.
+    pub fn render(&self, present: &Present) -> String {
         let mut out = String::new();
         // Writing to a string cannot fail.
         let _ = text::encode_registry(&mut out, &self.registry);
-        let _ = text::encode(&mut out, &now);
+        let _ = text::encode(&mut out, &read_now(present));
         out
     }
 }
 
 /// What is not counted here, but asked for at each scrape.
-fn read_now(stats: Option<&Stats>, waiting: &WaitingCounts) -> Registry {
-    let mut registry = Registry::with_prefix("drainline");
+pub struct Present {
+    /// None while the store is down.
+    pub stats: Option<Stats>,
+    pub waiting: WaitingCounts,
+    pub sources: BTreeMap<String, Option<String>>,
+    pub alerts: Vec<Alert>,
+    pub last_crash: Option<jiff::Timestamp>,
+}
+
+fn read_now(Present { stats, waiting, sources, alerts, last_crash }: &Present) -> Registry {
+    let (mut registry, flowing) = (Registry::with_prefix("drainline"), Gauges::default());
+    for (name, problem) in sources {
+        flowing
+            .get_or_create(&vec![("source", name.clone())])
+            .set(u8::from(problem.is_none()).into());
+    }
+    registry.register("source_up", "Whether a source takes messages", flowing);
+    let by_level = Gauges::default();
+    for (level, word) in [
+        (AlertLevel::Refusing, "refusing"),
+        (AlertLevel::Problem, "problem"),
+        (AlertLevel::Notice, "notice"),
+    ] {
+        let count = alerts.iter().filter(|alert| alert.level == level).count();
+        by_level.get_or_create(&vec![("level", word.into())]).set(count as f64);
+    }
+    registry.register("alerts", "What this host says is wrong, by level", by_level);
     let dropped = ConstCounter::new(crate::logs::dropped());
     registry.register("log_lines_dropped", "Lines that the log's reader was too slow for", dropped);
     let up: Gauge = Gauge::default();
@@ -181,6 +195,8 @@ fn read_now(stats: Option<&Stats>, waiting: &WaitingCounts) -> Registry {
     let Some(Stats { jobs, stages }) = stats else { return registry };
     let stages = &Vec::from_iter(stages.iter().filter(|stage| stage.name != REFUSED));
 
+    let crashed = ConstGauge::new(last_crash.unwrap_or_default().as_second());
+    registry.register("last_crash_time_seconds", "When a host last crashed, or 0", crashed);
     let by_state = Gauges::default();
     for (state, count) in [
         ("queued", jobs.queued),
@@ -196,7 +212,8 @@ fn read_now(stats: Option<&Stats>, waiting: &WaitingCounts) -> Registry {
     let by_reason = Gauges::default();
     for stage in stages {
         for (reason, word) in REASONS {
-            let count = waiting.get(&(stage.name.as_str().into(), reason)).copied().unwrap_or(0);
+            let count =
+                waiting.by_stage.get(&(stage.name.as_str().into(), reason)).copied().unwrap_or(0);
             let labels = vec![("stage", stage.name.clone()), ("reason", word.into())];
             by_reason.get_or_create(&labels).set(count as f64);
         }

@@ -1,11 +1,13 @@
 //! Runs items through their stages: the part of a host that carries out what the engine decides.
 
+mod alerts;
 mod arrivals;
 mod call;
 mod calls;
 mod census;
 mod chores;
 mod committer;
+mod failures;
 mod hand_over;
 mod health;
 mod holdups;
@@ -15,6 +17,7 @@ mod item;
 mod item_store;
 mod janitor;
 mod jobs;
+pub mod journal;
 mod metrics;
 mod owners;
 mod pacing;
@@ -23,6 +26,7 @@ mod requests;
 mod resume;
 mod runner;
 mod schedules;
+mod search;
 mod settle;
 mod setup;
 mod side_lane;
@@ -36,6 +40,8 @@ mod waits;
 
 use std::sync::Arc;
 
+pub use alerts::{Alert, AlertLevel};
+pub use failures::Failures;
 pub use health::watch_health;
 pub use holdups::{Holdups, Waiting};
 pub use host::Host;
@@ -46,6 +52,7 @@ pub use jobs::Jobs;
 pub use owners::{Owners, erase_owners};
 pub use reload::{watch_config, watch_plugins};
 pub use schedules::Schedules;
+pub use search::Search;
 pub use setup::Setup;
 pub use stages::Stages;
 pub use status::Status;

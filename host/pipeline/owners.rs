@@ -1,5 +1,6 @@
 //! Reads and changes owners, and erases all that one has.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tracing::{info, warn};
 use super::{Host, Jobs, Schedules};
 use crate::engine::cards::Owner;
 use crate::engine::owners::{self, Listing};
-use crate::engine::{Command, JobId, OwnerChange, State};
+use crate::engine::{Command, JobId, OwnerChange, Query, State};
 use crate::store::Filter;
 
 /// An erasure that another host began, or a stop cut short, is found within this.
@@ -18,6 +19,9 @@ const LOOK_EVERY: Duration = Duration::from_secs(5);
 const OWNERS_AT_ONCE: u32 = 100;
 /// So that they share commits.
 const JOBS_AT_ONCE: u32 = 200;
+/// These bound the search for a name in any letter case, which asks the store about each letter.
+const LETTERS_COMPARED: usize = 40;
+const MOST_SPELLINGS: usize = 4;
 
 /// A name given to these must be storable.
 #[derive(Clone)]
@@ -30,6 +34,52 @@ impl Owners {
 
     pub async fn list(&self, which: Listing<'_>, most: u32) -> Result<Vec<(Arc<str>, Owner)>> {
         owners::list(&mut self.0.store.clone(), which, most).await
+    }
+
+    /// Those with any stored job whose names begin like this, in any letter case.
+    pub async fn like(&self, text: &str, most: u32) -> Result<Vec<(Arc<str>, Owner)>> {
+        let (store, mut prefixes) = (&self.0.store, vec![String::new()]);
+        for letter in text.chars().take(LETTERS_COMPARED) {
+            let cases = [
+                letter.to_string(),
+                letter.to_lowercase().collect(),
+                letter.to_uppercase().collect(),
+            ];
+            let longer =
+                prefixes.iter().flat_map(|it| cases.clone().map(|case| it.clone() + &case));
+            let longer = BTreeSet::from_iter(longer);
+            prefixes.clear();
+            for prefix in longer {
+                if prefixes.len() < MOST_SPELLINGS
+                    && !store.owners(prefix.clone(), 1).await?.is_empty()
+                {
+                    prefixes.push(prefix);
+                }
+            }
+        }
+        let mut names = Vec::new();
+        for prefix in prefixes {
+            names.extend(store.owners(prefix, most).await?);
+        }
+        names.retain(|name| {
+            !name.is_empty() && name.to_lowercase().starts_with(&text.to_lowercase())
+        });
+        let names = Vec::from_iter(names.into_iter().take(most as usize).map(Arc::from));
+        Ok(names
+            .iter()
+            .cloned()
+            .zip(owners::read_each(&mut store.clone(), &names).await?)
+            .collect())
+    }
+
+    /// By owner, and under the empty name for jobs with none: the items that hosts hold.
+    pub async fn running(&self) -> Result<BTreeMap<String, u64>> {
+        let held_in = self.0.config().stages.keys().map(|name| name.as_str().into()).collect();
+        let mut counts = BTreeMap::new();
+        for item in self.0.store.consult(Query { held_in, ..Query::default() }).await?.held {
+            *counts.entry(item.owner.to_string()).or_default() += 1;
+        }
+        Ok(counts)
     }
 
     pub async fn set(

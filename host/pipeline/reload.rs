@@ -8,7 +8,8 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
 
-use super::{Host, Setup};
+use super::alerts::ConfigLag;
+use super::{Host, Setup, journal};
 use crate::config::{self, Config, ConfigError};
 use crate::shutdown::Signals;
 
@@ -18,10 +19,12 @@ const POLL: Duration = Duration::from_millis(500);
 const SETTLE: Duration = Duration::from_millis(100);
 
 pub async fn watch_plugins(host: &Host) {
-    host.announce();
     let (swapped, mut swaps) = mpsc::unbounded_channel();
     let changed = |plugin: &str, accepted| {
         host.metrics.count_reload("plugin", accepted);
+        if host.setup.borrow().plugins().contains(plugin) {
+            journal::note_change(host, Some(plugin), accepted);
+        }
         host.announce();
         if accepted {
             drop(swapped.send(plugin.to_owned()));
@@ -66,6 +69,7 @@ pub async fn watch_config(host: &Host, path: &Path, signals: &Signals, mut appli
             Ok(config) => apply(host, signals, &at_start, config).await,
             Err(mistake) => Err(mistake),
         };
+        host.plugins.retire_all_but(&host.setup.borrow().plugins());
         match outcome {
             Ok(config) => {
                 host.metrics.count_reload("config", true);
@@ -74,7 +78,8 @@ pub async fn watch_config(host: &Host, path: &Path, signals: &Signals, mut appli
             Err(mistake) if forced || refused.as_ref() != Some(&mistake) => {
                 error!("config refused, so nothing changes: {mistake}");
                 host.metrics.count_reload("config", false);
-                *host.config_problem.lock() = Some(mistake.to_string());
+                journal::note_change(host, None, false);
+                host.config_lag.lock().refusal = Some(mistake.to_string());
                 refused = Some(mistake);
             }
             Err(_) => {}
@@ -99,11 +104,12 @@ async fn apply(
     let running = host.setup.borrow().clone();
     let setup = Arc::new(Setup::prepare(config, &host.plugins, Some(&running)).await?);
     signals.configure(setup.config.shutdown);
-    let problem =
-        (!stuck.is_empty()).then(|| format!("a change to {} needs a restart", stuck.join(", ")));
-    host.config_problem.lock().clone_from(&problem);
+    let lag = ConfigLag { refusal: None, needs_restart: stuck };
+    let problem = lag.problem();
+    *host.config_lag.lock() = lag;
     host.setup.send_replace(setup);
     host.announce();
+    journal::note_change(host, None, true);
     info!("config reloaded");
     if let Some(problem) = problem {
         warn!("{problem}");

@@ -113,6 +113,7 @@ pub async fn conclude(
         spans::end_call(span, settled.as_ref().map(|(call, _)| call));
         if let Some((call, answer)) = settled {
             runner.metrics.observe(call.outcome, claim.waited, judge.worked);
+            runner.host.journal.note_call(&runner.name, ticket.item, &call);
             log(&runner.name, ticket, &call, used_files() || judge.worked >= NOTEWORTHY);
             if answer == SettleResult::Spooled {
                 // What a stop leaves of it is any host's to finish.

@@ -73,6 +73,12 @@ impl Setup {
         self.config.schedules.iter().map(draft).collect()
     }
 
+    /// Those that its stages use.
+    pub(super) fn plugins(&self) -> BTreeSet<String> {
+        let stages = self.config.stages.values().filter(|stage| stage.wait.is_none());
+        stages.map(|stage| stage.plugin.clone()).collect()
+    }
+
     pub(super) fn fingerprints(&self) -> BTreeMap<String, String> {
         let all = self.schedules.iter();
         all.filter_map(|(name, draft)| Some((name.to_string(), draft.configured.clone()?)))

@@ -56,7 +56,7 @@ impl Jobs {
         fail: Option<Fail>,
     ) -> Result<Signalled, Refusal> {
         let body = callbacks::posted(&self.admit(body)?, fail);
-        let page = Span::Page { first: number, limit: 1, stage: None, state: None };
+        let page = Span::One { first: number, state: None };
         let found = self.0.store.job(job, page, usize::MAX).await.map_err(Refusal::Store)?;
         let item = found.and_then(|job| job.items.into_iter().find(|it| it.id.number == number));
         let Some(item) = item else { return Ok(Signalled::NotFound) };

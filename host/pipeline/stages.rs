@@ -11,7 +11,7 @@ use tracing::{info, warn};
 
 use super::requests::Requests;
 use super::runner::StageRunner;
-use super::{Host, item, side_lane};
+use super::{Host, item, journal, side_lane};
 use crate::config::Graph;
 use crate::engine::ticks::TICKS_CHANGED;
 use crate::engine::{ALONE_FOR, Answer, Batch, Claim, Command, ItemId, RunPermit, ShutdownReport};
@@ -149,22 +149,23 @@ impl Stages {
         }
         let runners = runners.iter().filter(|(name, _)| graph.contains_key(&***name));
         let stop = Stop {
-            cause,
+            cause: cause.clone(),
             host: host.name().into(),
             door: &host.door,
             graph: Graph::new(&graph).with_ends(&config.pipelines),
             stages: runners.map(|(name, runner)| (&**name, &runner.control)).collect(),
             is_shared: host.store.is_shared(),
         };
-        stop.run(close_api, async |report| self.close_store(report).await).await
+        stop.run(close_api, async |report| self.close_store(report, &cause).await).await
     }
 
     /// Whatever the host still holds goes back to its queue first, with no crash counted.
-    async fn close_store(&self, report: ShutdownReport) -> Result<()> {
+    async fn close_store(&self, mut report: ShutdownReport, cause: &Cause) -> Result<()> {
         if let Some(release) = self.host.committer.tell(|coordinator, _| coordinator.leave()) {
             self.host.committer.send(release).await?;
         }
-        self.host.store.close(Some(report)).await
+        report.store_stopped_after_ms = Some(cause.elapsed_ms());
+        self.host.store.close(Some((report, journal::last_rows(&self.host)))).await
     }
 }
 

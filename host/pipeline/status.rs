@@ -2,16 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::journal::EventKind;
+use super::metrics::Present;
 use super::{Host, Refusal, Setup, census, health};
 use crate::alarm::Trouble;
 use crate::config::Config;
+use crate::engine::limit_use::{self, LimitUse};
 use crate::engine::{HostInfo, ItemId, ShutdownReport};
 use crate::plugin::PluginStatus;
 use crate::store::{StageStats, Stats};
+
+/// For a new count of the queued items.
+const A_SCRAPE_WAITS: Duration = Duration::from_secs(1);
+const A_PAGE_WAITS: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub struct Status(pub(super) Arc<Host>);
@@ -32,7 +41,7 @@ impl Status {
 
     /// Why the config on disk is not, or not wholly, the one in force.
     pub fn config_problem(&self) -> Option<String> {
-        self.0.config_problem.lock().clone()
+        self.0.config_lag.lock().problem()
     }
 
     /// The stages in which this host cannot claim, and why.
@@ -85,7 +94,7 @@ impl Status {
         let mut stats = self.stats().await.ok();
         let mut waiting = Default::default();
         if let Some(Stats { stages, .. }) = &mut stats {
-            waiting = census::waiting_counts(&self.0).await;
+            waiting = census::waiting_counts(&self.0, A_SCRAPE_WAITS).await;
             // The store knows only the stages that have had an item.
             for name in self.config().stages.keys() {
                 if !stages.iter().any(|stage| stage.name == *name) {
@@ -93,7 +102,27 @@ impl Status {
                 }
             }
         }
-        self.0.metrics.render(stats.as_ref(), &waiting, &self.sources())
+        let events = match stats {
+            Some(_) => self.events(Timestamp::UNIX_EPOCH).await.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        self.0.metrics.render(&Present {
+            alerts: self.alerts(stats.as_ref(), &[]),
+            last_crash: events.iter().find(|it| it.kind == EventKind::Crash).map(|it| it.at),
+            sources: self.sources(),
+            stats,
+            waiting,
+        })
+    }
+
+    /// By name: how much of each limit is in use, and how many items wait for it.
+    pub async fn limit_use(&self) -> Result<(BTreeMap<Arc<str>, LimitUse>, BTreeMap<String, u64>)> {
+        let rules = self.0.setup.borrow().rules.clone();
+        let used = limit_use::read(&mut self.0.store.clone(), &rules).await?;
+        if used.is_empty() {
+            return Ok(Default::default());
+        }
+        Ok((used, census::waiting_counts(&self.0, A_PAGE_WAITS).await.by_limit))
     }
 
     pub fn plugins(&self) -> Vec<PluginStatus> {

@@ -1,6 +1,6 @@
 //! The current version of each plugin, which only a good file replaces.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,14 +8,14 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use parking_lot::RwLock;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use utoipa::ToSchema;
 
 use super::versions::Versions;
 use super::{Plugin, Runtime, Sandbox, compile, folder};
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct PluginStatus {
     pub name: String,
     /// The last good version, which new items run.
@@ -36,10 +36,18 @@ pub struct Library {
 struct Entry {
     /// Only for a plugin that some stage has asked for. The rest are checked, then let go.
     current: Option<Arc<Plugin>>,
+    /// Whether the stages that asked for it have all left it, so that its file may go.
+    is_retired: bool,
     digest: Option<Arc<str>>,
     error: Option<String>,
     /// When the file was read, so that a slow compile cannot undo a later one.
     read_at: Option<Instant>,
+}
+
+impl Entry {
+    fn is_in_use(&self) -> bool {
+        self.current.is_some() && !self.is_retired
+    }
 }
 
 /// What came of reading a plugin's file.
@@ -60,8 +68,11 @@ impl Library {
 
     /// The current version: loaded now if need be, from the file or else the last good copy.
     pub async fn require(&self, name: &str) -> Result<Arc<Plugin>> {
-        if let Some(plugin) = self.current(name) {
-            return Ok(plugin);
+        if let Some(Entry { current: Some(plugin), is_retired, .. }) =
+            self.entries.write().get_mut(name)
+        {
+            *is_retired = false;
+            return Ok(plugin.clone());
         }
         let Reading { at, result } = self.read(name).await;
         let (plugin, error) = match result {
@@ -81,6 +92,7 @@ impl Library {
         if entry.current.is_none() {
             *entry = Entry {
                 current: None,
+                is_retired: false,
                 digest: Some(plugin.digest.clone()),
                 error,
                 read_at: Some(at),
@@ -93,6 +105,12 @@ impl Library {
     pub async fn check_settings(&self, name: &str, stage: &Sandbox) -> Result<()> {
         let needs = self.versions.runtime.check_settings(&self.require(name).await?, stage).await?;
         needs.iter().try_for_each(|need| stage.require(need))
+    }
+
+    pub fn retire_all_but(&self, in_use: &BTreeSet<String>) {
+        for (name, entry) in self.entries.write().iter_mut() {
+            entry.is_retired = !in_use.contains(name);
+        }
     }
 
     /// None until the plugin has been required.
@@ -122,13 +140,12 @@ impl Library {
 
     /// Stamps the folder's files and those in use, and forgets all others.
     pub(super) async fn scan(&self) -> Result<BTreeMap<String, folder::Stamp>> {
-        let in_use =
-            |(name, entry): (&String, &Entry)| entry.current.as_ref().map(|_| name.clone());
+        let in_use = |(name, entry): (&String, &Entry)| entry.is_in_use().then(|| name.clone());
         let wanted = self.entries.read().iter().filter_map(in_use).collect();
         let place = self.folder.clone();
         let stamps = spawn_blocking(move || folder::scan(&place, wanted)).await?;
         let mut entries = self.entries.write();
-        entries.retain(|name, entry| entry.current.is_some() || stamps.contains_key(name));
+        entries.retain(|name, entry| entry.is_in_use() || stamps.contains_key(name));
         for name in stamps.keys() {
             entries.entry(name.clone()).or_default();
         }
@@ -188,8 +205,7 @@ impl Library {
             Err(error) => {
                 let error = format!("{error:#}");
                 let known = entry.error.replace(error.clone()).as_ref() == Some(&error);
-                let kept =
-                    if entry.current.is_some() { "; running the last good version" } else { "" };
+                let kept = if entry.is_in_use() { "; running the last good version" } else { "" };
                 drop(entries);
                 (!known).then(|| {
                     tracing::warn!(plugin = name, "{error}{kept}");

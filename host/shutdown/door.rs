@@ -32,10 +32,14 @@ impl Door {
         self.closing.load(Ordering::Relaxed)
     }
 
+    pub fn is_shut(&self) -> bool {
+        self.inside.is_closed()
+    }
+
     /// None once the door is shut.
     pub fn enter(&self) -> Option<TaskTrackerToken> {
         // Counted before the check, so `shut` cannot miss one that got in.
-        Some(self.inside.token()).filter(|_| !self.inside.is_closed())
+        Some(self.inside.token()).filter(|_| !self.is_shut())
     }
 
     /// It replaces any of that name. None once the door is shut.

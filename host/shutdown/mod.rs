@@ -77,6 +77,7 @@ impl Stop<'_> {
             api_stopped_after_ms,
             sources,
             stages,
+            store_stopped_after_ms: None,
         };
         let closing = insist(async || close_store(report.clone()).await);
         let closed = cause.within(deadlines.store, HURRIED.store, closing).await;

@@ -124,8 +124,11 @@ impl World {
                         {
                             host.paused.insert(stage);
                         }
-                        (Command::Retry(job, _), Ok(Answer::Retried(Retried::Partly(rest)))) => {
-                            retries.push(Command::Retry(job, rest));
+                        (
+                            Command::Retry(job, _, asked),
+                            Ok(Answer::Retried(Retried::Partly(rest))),
+                        ) => {
+                            retries.push(Command::Retry(job, rest, asked));
                         }
                         (Command::Submit(job), Err(why)) if why == "refused" => {
                             assert_eq!(

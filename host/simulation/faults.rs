@@ -119,8 +119,17 @@ impl World {
                 8 => Command::Retry(
                     job,
                     Stretch { first: self.random.u32(..3), most: 1, held: None },
+                    Rerun::default(),
                 ),
-                _ => Command::Retry(job, Stretch::default()),
+                9 => {
+                    let stage = self.random.bool().then(|| self.some_stage());
+                    Command::Retry(
+                        job,
+                        Stretch::default(),
+                        Rerun { stage, is_trial: self.random.bool() },
+                    )
+                }
+                _ => Command::Retry(job, Stretch::default(), Rerun::default()),
             };
             self.ask(place, command);
         }

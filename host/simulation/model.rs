@@ -136,8 +136,8 @@ impl Model {
                 (Command::Submit(job), _) => self.submit(job, (answer.clone(), within), lock, now),
                 (Command::Wake(id), _) => Answer::Woken(self.wake(*id, now)),
                 (Command::Cancel(id), _) => Answer::Cancelled(self.cancel(*id)),
-                (Command::Retry(id, stretch), _) => {
-                    Answer::Retried(self.retry(*id, *stretch, within, now))
+                (Command::Retry(id, stretch, asked), _) => {
+                    Answer::Retried(self.retry(*id, (*stretch, asked), within, now))
                 }
                 (Command::Delete(id), _) => Answer::Done(self.erase(*id, |_| true)),
                 (Command::Expire(id, ttl), _) => {
@@ -223,7 +223,13 @@ impl Model {
         place.map(|place| self.jobs.remove(place)).is_some()
     }
 
-    fn retry(&mut self, id: JobId, stretch: Stretch, within: usize, now: i64) -> Retried {
+    fn retry(
+        &mut self,
+        id: JobId,
+        (stretch, asked): (Stretch, &Rerun),
+        within: usize,
+        now: i64,
+    ) -> Retried {
         let Some(place) = self.place(id) else { return Retried::NotFound };
         let held = stretch.held.and_then(|number| self.item(ItemId { job: id, number }));
         if let Some(item) = held.filter(|item| item.end.is_none() && item.hold.is_none()) {
@@ -231,10 +237,15 @@ impl Model {
         }
         let job = &self.jobs[place];
         let mut in_stretch = job.items.iter().skip(stretch.first as usize);
-        if job.cancelled || !in_stretch.any(|item| item.end == Some(State::Failed)) {
+        let is_asked = |item: &Item| asked.stage.as_ref().is_none_or(|only| *only == item.stage);
+        if job.cancelled
+            || !in_stretch.any(|item| item.end == Some(State::Failed) && is_asked(item))
+        {
             return Retried::NothingFailed(job.state());
         } else if let Some(other) = self.value_holder(&job.given).filter(|other| other.id != id) {
             return Retried::Conflict(other.id);
+        } else if asked.is_trial {
+            return Retried::Done;
         }
         if job.state().has_ended() {
             self.jobs[place].journey = Journey::begin(Some(within));
@@ -244,7 +255,7 @@ impl Model {
             let outdated = item.is_notice && item.parent.is_some_and(|it| undone.contains(&it));
             match item.end {
                 None | Some(State::Failed) if outdated => item.finish(State::Cancelled),
-                Some(State::Failed) if number < stretch.first => continue,
+                Some(State::Failed) if number < stretch.first || !is_asked(item) => continue,
                 Some(State::Failed) if rerun == stretch.most => {
                     rest.get_or_insert(Stretch { first: number, held: last, ..stretch });
                     continue;

@@ -46,11 +46,17 @@ pub enum Span {
     Cut,
     /// None, and neither the request nor the artifacts.
     Summary,
-    /// Those that match from this number on, with nothing of any item left out.
+    /// Those that match from this number on, with nothing else of any item left out.
     Page {
         first: u32,
         limit: u32,
         stage: Option<Arc<str>>,
+        state: Option<State>,
+        with_emitted: bool,
+    },
+    /// The first that matches from this number on, without its input or emitted values.
+    One {
+        first: u32,
         state: Option<State>,
     },
 }
@@ -62,6 +68,7 @@ impl Span {
             Self::Cut => Some(CUT_AT),
             Self::Summary => Some(0),
             Self::Page { limit, .. } => Some(*limit),
+            Self::One { .. } => Some(1),
         }
     }
 
@@ -71,7 +78,7 @@ impl Span {
         match self {
             Self::Whole | Self::Cut => (rows, rows),
             Self::Summary => (0, 0),
-            Self::Page { .. } => (rows, 0),
+            Self::Page { .. } | Self::One { .. } => (rows, 0),
         }
     }
 
@@ -79,16 +86,29 @@ impl Span {
     pub(super) fn filter(&self) -> (u32, Option<&str>, Option<State>) {
         match self {
             Self::Page { first, stage, state, .. } => (*first, stage.as_deref(), *state),
+            Self::One { first, state } => (*first, None, *state),
             _ => (0, None, None),
         }
     }
 
     pub(super) fn is_page(&self) -> bool {
-        matches!(self, Self::Page { .. })
+        matches!(self, Self::Page { .. } | Self::One { .. })
     }
 
     pub(super) fn largest_input(&self) -> i64 {
-        if self.is_page() { i64::MAX } else { SMALL_INPUT }
+        match self {
+            Self::Page { .. } => i64::MAX,
+            Self::One { .. } => 0,
+            _ => SMALL_INPUT,
+        }
+    }
+
+    pub(super) fn emitted_shown(&self) -> usize {
+        if matches!(self, Self::One { .. } | Self::Page { with_emitted: false, .. }) {
+            0
+        } else {
+            MAX_EMITTED_SHOWN
+        }
     }
 }
 
@@ -175,7 +195,7 @@ impl ItemReader {
         if abridged {
             (history.log, history.calls) = Default::default();
         }
-        let is_shown = self.emitted_bytes <= MAX_EMITTED_SHOWN;
+        let is_shown = self.emitted_bytes <= self.span.emitted_shown();
         let record = if abridged {
             history.error.as_ref().map_or(0, String::len)
         } else {

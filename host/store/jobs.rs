@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::engine::causes::Failure;
 use crate::engine::{
     ArtifactId, Flow, History, ItemId, JobId, Output, Part, Priority, State, Tick, Why,
 };
@@ -115,17 +116,22 @@ pub struct Artifact {
     pub expires_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Filter {
-    pub state: Option<State>,
-    pub pipeline: Option<String>,
-    /// Jobs with an item in this stage. With `state`, that item is in the same state.
-    pub stage: Option<String>,
-    pub owner: Option<String>,
-    /// Jobs created at or after this.
-    pub since: Option<Timestamp>,
-    /// With no `state`: jobs, and the item in `stage`, that are queued or running.
-    pub unfinished: bool,
+/// An item that has failed, or is in backoff or in the attempt after it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailingItem {
+    pub key: i64,
+    pub job: JobId,
+    pub has_failed: bool,
+    pub failure: Failure,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FailingCounts {
+    pub stage: String,
+    /// Items that have failed for good, and have been neither retried nor deleted.
+    pub failed: u64,
+    /// Items that are in backoff, or in the attempt after it.
+    pub retrying: u64,
 }
 
 /// Some of the pipelines that the store has jobs of.
@@ -133,27 +139,6 @@ pub struct Filter {
 pub enum Pipelines {
     Only(String),
     AllBut(Vec<String>),
-}
-
-#[derive(Debug, Default)]
-pub struct Page {
-    /// Newest first, each with the cursor of those after it.
-    pub jobs: Vec<(i64, JobId)>,
-    pub more: bool,
-}
-
-impl Page {
-    /// From up to one more than `limit`.
-    pub(super) fn new(mut jobs: Vec<(i64, JobId)>, limit: u32) -> Self {
-        let more = jobs.len() > limit as usize;
-        jobs.truncate(limit as usize);
-        Self { jobs, more }
-    }
-
-    /// The cursor of the next page, if there is one.
-    pub fn next(&self) -> Option<i64> {
-        self.jobs.last().filter(|_| self.more).map(|(cursor, _)| *cursor)
-    }
 }
 
 /// Which of an item's parts are still needed, read in one snapshot.
@@ -182,7 +167,7 @@ pub struct JobCounts {
 }
 
 impl JobCounts {
-    pub(super) fn of(&mut self, state: State) -> &mut u64 {
+    pub fn of(&mut self, state: State) -> &mut u64 {
         match state {
             State::Queued => &mut self.queued,
             State::Running => &mut self.running,

@@ -3,8 +3,10 @@
 #[cfg(test)]
 pub mod conformance;
 mod data_dir;
+mod filter;
 mod items;
 mod jobs;
+mod journal;
 mod link;
 mod postgres;
 mod sqlite;
@@ -20,8 +22,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use data_dir::lock_data_dir;
+pub use filter::*;
 pub use items::*;
 pub use jobs::*;
+pub use journal::*;
 pub use link::Link;
 pub use sqlite::{FILE_NAME as SQLITE_FILE, expect_database};
 
@@ -79,8 +83,8 @@ pub trait Store: Send + Sync {
     fn is_shared(&self) -> bool;
     /// Whether a write would go through now.
     async fn ping(&self) -> Result<()>;
-    /// Stores the report, and writes nothing more.
-    async fn close(&self, report: Option<ShutdownReport>) -> Result<()>;
+    /// Stores the report and the journal's last rows, and writes nothing more.
+    async fn close(&self, last: Option<(ShutdownReport, Vec<JournalRow>)>) -> Result<()>;
 
     /// One durable transaction, and the only way that jobs and items change. Under one `host` there
     /// is one at a time, and none takes effect after the next has begun.
@@ -105,8 +109,19 @@ pub trait Store: Send + Sync {
     async fn consult_job(&self, query: JobQuery) -> Result<JobFound>;
     /// Their numbers, oldest first. None if there is no such item.
     async fn ancestors(&self, item: ItemId) -> Result<Option<Vec<u32>>>;
-    /// Up to `limit` items that are not running, by key, from the key `first` on.
-    async fn queued(&self, first: i64, limit: u32) -> Result<Vec<(i64, Queued)>>;
+    /// From each range of keys, the first `most` items that are not running, by key.
+    async fn queued(&self, ranges: Vec<(i64, i64)>, most: u32) -> Result<Vec<(i64, Queued)>>;
+    /// From each range of keys, the last `most` items that have failed, and as many in backoff.
+    async fn failing(
+        &self,
+        ranges: Vec<(i64, i64)>,
+        stage: Option<String>,
+        most: u32,
+    ) -> Result<Vec<FailingItem>>;
+    /// For the stages that have any, by name.
+    async fn failing_counts(&self) -> Result<Vec<FailingCounts>>;
+    /// The first `most` owners of stored jobs whose names begin with `prefix`, by their bytes.
+    async fn owners(&self, prefix: String, most: u32) -> Result<Vec<String>>;
     /// The key and run of each item that this host holds.
     async fn held(&self) -> Result<BTreeSet<(i64, u64)>>;
 
@@ -116,6 +131,8 @@ pub trait Store: Send + Sync {
     async fn inherited(&self, item: ItemId) -> Result<Vec<Artifact>>;
     /// Up to `limit` of a job's.
     async fn artifacts(&self, job: JobId, which: Files, limit: u32) -> Result<Vec<Artifact>>;
+    /// How many of a job's published artifacts have expired, and when the last of them did.
+    async fn expired_artifacts(&self, job: JobId) -> Result<(u64, Option<jiff::Timestamp>)>;
     async fn parts_in_use(&self, item: ItemId) -> Result<PartsInUse>;
     /// Keeps a plugin version for a day, and then for as long as a checkpoint names it.
     async fn keep_plugin(&self, digest: Arc<str>, wasm: Bytes) -> Result<()>;
@@ -133,6 +150,14 @@ pub trait Store: Send + Sync {
     ) -> Result<Vec<(JobId, u32)>>;
     /// Drops the plugin versions that need no longer be kept.
     async fn expire_plugins(&self) -> Result<()>;
+
+    // The journal.
+    /// Each replaces any that has its series, time, name and host.
+    async fn write_journal(&self, rows: Vec<JournalRow>) -> Result<()>;
+    /// Newest first.
+    async fn read_journal(&self, query: JournalQuery) -> Result<Vec<JournalRow>>;
+    /// Removes some of a series' rows from before this time. False once none is left.
+    async fn expire_journal(&self, series: i16, before: i64) -> Result<bool>;
 
     // The deployment.
     async fn stats(&self) -> Result<Stats>;

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 pub use super::postgres::Target;
 pub use super::sqlite::Sqlite as Source;
-use super::{Link, sqlite};
+use super::{JournalRow, Link, sqlite};
 use crate::config::{Config, ConfigError};
 use crate::engine::{CardRow, Checkpoint, ItemId, JobId, Mark, Output, Part, State};
 
@@ -58,6 +58,7 @@ pub enum Row {
     },
     Card(CardRow),
     Mark(Mark),
+    Journal(JournalRow),
     /// The steady clock, which queued items and cards follow.
     Clock(i64),
 }

@@ -24,6 +24,14 @@ pub async fn delete(host: &Host, id: &str) -> Reply {
     Reply::to(host.request(Method::DELETE, &format!("/api/v1/jobs/{id}"))).await
 }
 
+/// A bulk action's answer, with only the causes for which something was passed over.
+pub async fn bulk(host: &Host, route: &str, body: Value) -> Value {
+    let mut reply = host.post(&format!("/api/v1/jobs/{route}"), body).await;
+    assert_eq!(reply.status, 200, "{}", reply.text());
+    reply.json["passed_over"].as_object_mut().unwrap().retain(|_, count| *count != 0);
+    reply.json
+}
+
 /// The folder that holds a folder for each job with files.
 fn jobs_folder(site: &Site) -> std::path::PathBuf {
     site.path("data/artifacts").read_dir().unwrap().next().unwrap().unwrap().path()

@@ -35,6 +35,6 @@ async fn schemathesis_finds_nothing() {
         "15",
     ];
     let report = Ran::of(&mut site.command_of(tool("schemathesis"), &args)).await.ok();
-    assert_contains(report, "Tested: 40");
+    assert_contains(report, "Tested: 46");
     assert!(host.stage("dump").await["succeeded"].as_u64() > Some(3), "it got no job accepted");
 }

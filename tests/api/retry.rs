@@ -81,7 +81,11 @@ async fn a_retry_is_refused_while_another_job_holds_the_unique_value_or_the_file
     assert_eq!(refused.json["job"], holder);
     host.job_when(text(&bereft["id"]), |job| job["artifacts"] == json!([])).await;
     assert_problem(&act(&host, text(&bereft["id"]), "retry").await, 409, "expired");
-    assert_eq!(retry_all(&host, "").await.json, json!({"matched": 2, "retried": 0}));
+    let passed_over = json!({"conflict": 1, "artifacts_expired": 1});
+    assert_eq!(
+        bulk(&host, "retry", json!({})).await,
+        json!({"matched": 2, "retried": 0, "passed_over": passed_over})
+    );
 }
 
 #[tokio::test]
@@ -104,7 +108,7 @@ async fn a_bulk_retry_takes_exactly_the_failed_jobs_that_match() {
         ("since=9000-01-01T00:00:00Z", 0),
     ] {
         let counts = retry_all(&host, &format!("dry_run=true&{query}")).await.json;
-        assert_eq!(counts, json!({"matched": matched, "retried": 0}), "{query}");
+        assert_eq!([&counts["matched"], &counts["retried"]], [matched, 0], "{query}");
     }
     // Each of these mistakes would otherwise retry everything.
     assert_problem(&retry_all(&host, "onwer=bob").await, 400, "onwer");
@@ -114,8 +118,8 @@ async fn a_bulk_retry_takes_exactly_the_failed_jobs_that_match() {
     assert_problem(&host.post("/api/v1/jobs/retry", json!({"dry_run": true})).await, 400, "query");
     assert_eq!(host.stats().await["jobs"]["failed"], 114);
 
-    let counts = retry_all(&host, "owner=alice&stage=notify").await.json;
-    assert_eq!(counts, json!({"matched": 110, "retried": 110}));
+    let counts = bulk(&host, "retry?owner=alice&stage=notify", json!({})).await;
+    assert_eq!(counts, json!({"matched": 110, "retried": 110, "passed_over": {}}));
     until("them to succeed", async || host.stats().await["jobs"]["succeeded"] == 110).await;
     assert_eq!(host.stats().await["jobs"]["failed"], 4);
 }

@@ -5,7 +5,8 @@ import schemathesis
 # How the 400's `detail` begins.
 RULES = {
     "POST /api/{pipeline}": ("delay: ", "send delay or run_at, not both", "delay may be a year", "run_at may be a year"),
-    "POST /api/v1/jobs/wake": ("give a filter, or all=true",),
+    **{f"POST /api/v1/jobs/{verb}": ("give a filter, or all=true", "counted is not") for verb in ("wake", "cancel", "delete")},
+    "POST /api/v1/jobs/retry": ("item_stage also filters", "counted is not"),
     "PUT /api/v1/schedules/{name}": ("cron: ", "every: ", "timezone: ", "spread: "),
 }
 BULK = "POST /api/{pipeline}/bulk"

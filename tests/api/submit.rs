@@ -47,7 +47,7 @@ async fn every_api_route_needs_the_token() {
             tried += 1;
         }
     }
-    assert_eq!(tried, 31);
+    assert_eq!(tried, 37);
     for spelling in ["//api/v1/jobs", "/%61pi/v1/jobs", "/API/v1/jobs", "/api%2Fv1/jobs"] {
         let reply = Reply::to(host.client.get(format!("{}{spelling}", host.url))).await;
         assert_problem(&reply, 404, "no such route");

@@ -46,7 +46,10 @@ async fn it_stops_their_work_and_removes_all_that_they_had(store: Store) {
     assert_eq!(fleet.witness.starts(), ["kept", "done", "running", "behind"]);
     assert_eq!(ids_of(&fleet, "alice").await, json!([]));
     assert_eq!(follow(fleet.host(), &artifact).await.status, 410);
-    assert_eq!(fleet.host().get("/api/v1/owners").await.json, json!({"owners": []}));
+    assert_eq!(
+        fleet.host().get("/api/v1/owners").await.json,
+        json!({"owners": [], "running": {}, "all_running": 0})
+    );
     until("her files to go", async || stored_parts(&fleet) == 1).await;
     assert_eq!(ids_of(&fleet, "bob").await, json!([fleet.id("behind"), fleet.id("kept")]));
 }

@@ -51,7 +51,7 @@ async fn a_summary_has_the_counts_and_no_lists(store: Store) {
     }
     assert_eq!(rig.summary(&id).await, summary);
     assert_eq!(rig.get("/api/v1/jobs?view=summary").await.json["jobs"], json!([summary]));
-    assert_problem(&rig.get(&format!("/api/v1/jobs/{id}?view=brief")).await, 400, "summary");
+    assert_problem(&rig.get(&format!("/api/v1/jobs/{id}?view=tiny")).await, 400, "summary");
 
     let mut events = Events::at(&format!("{}/api/v1/jobs/{id}/events?view=summary", rig.url)).await;
     assert_eq!(events.job_when(|_| true).await, summary);

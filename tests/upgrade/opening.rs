@@ -155,6 +155,8 @@ async fn filters_find_old_jobs(store: Store) {
         ("stage=notify&state=succeeded", "finished"),
         ("stage=dump&state=failed", "failed"),
         ("stage=dump&state=cancelled", "cancelled"),
+        ("failing=true&state=failed", "failed_later failed"),
+        ("failing=true&stage=notify", "failed_later"),
         (&since, "killed unique queued"),
     ] {
         let page = host.get(&format!("/api/v1/jobs?{query}")).await.json;

@@ -71,8 +71,8 @@ async fn each_message_becomes_a_job_or_a_failed_one_that_says_why(store: Store) 
     assert_eq!(jobs(&host, "stage=(refused)&state=failed").await.len(), 4);
     assert_problem(&act(&host, text(&stored[1]["id"]), "retry").await, 409, "it was refused");
     assert_eq!(
-        host.post("/api/v1/jobs/retry", json!({})).await.json,
-        json!({"matched": 4, "retried": 0})
+        crate::api::bulk(&host, "retry", json!({})).await,
+        json!({"matched": 4, "retried": 0, "passed_over": {"refused": 4}})
     );
 
     host.stop().await;

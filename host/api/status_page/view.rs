@@ -57,9 +57,7 @@ impl JobStatus {
         let progress = match count(|it| it.queued + it.running) {
             0 => None,
             1 => {
-                let page =
-                    read(Span::Page { first: 0, limit: 1, stage: None, state: Some(job.state) })
-                        .await?;
+                let page = read(Span::One { first: 0, state: Some(job.state) }).await?;
                 page.and_then(|page| page.items.first()?.history.progress)
             }
             unfinished => Some(Progress { done, total: Some(done + unfinished) }),

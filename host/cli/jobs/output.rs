@@ -1,12 +1,10 @@
 //! Jobs as people read them.
 
-use std::time::Duration;
-
 use bytesize::ByteSize;
 
-use super::Page;
+use crate::api::Expired;
 use crate::api::view::{Item, Job};
-use crate::cli::output::{clipped, facts, headed, time, word};
+use crate::cli::output::{clipped, facts, headed, span, time, version, word};
 use crate::cli::terminal::{one_line, printable};
 use crate::engine::shapes::callbacks;
 use crate::engine::waiting::Reason;
@@ -15,11 +13,6 @@ use crate::pipeline::Waiting;
 
 /// A job with more is also shown as counts.
 const FEW_ITEMS: usize = 10;
-
-fn span(milliseconds: u64) -> String {
-    let rounded = if milliseconds < 10_000 { milliseconds } else { milliseconds / 1000 * 1000 };
-    humantime::format_duration(Duration::from_millis(rounded)).to_string()
-}
 
 /// What most needs saying about an item.
 fn status(item: &Item) -> Option<String> {
@@ -40,14 +33,14 @@ fn status(item: &Item) -> Option<String> {
     }
 }
 
-pub fn page(page: &Page) -> String {
-    if page.jobs.is_empty() {
-        return "no jobs match".into();
-    }
-    let rows = page.jobs.iter().map(|job| {
-        let item =
-            job.items.iter().find(|it| it.state == job.state && it.state != State::Succeeded);
+/// The jobs are brief.
+pub fn table(jobs: &[Job]) -> String {
+    let rows = jobs.iter().map(|job| {
+        let item = job.items.first();
         let note = item.map(|item| match status(item) {
+            Some(status) if item.state == State::Failed && !job.state.has_ended() => {
+                format!("{} failed: {status}", item.stage)
+            }
             Some(status) => format!("{}: {status}", item.stage),
             None => item.stage.clone(),
         });
@@ -60,14 +53,10 @@ pub fn page(page: &Page) -> String {
             clipped(&note.unwrap_or_default()),
         ]
     });
-    let table = headed(["ID", "PIPELINE", "STATE", "OWNER", "CREATED", "STATUS"], rows);
-    match &page.next_cursor {
-        Some(cursor) => format!("{table}\nfor older jobs, add --cursor {}", printable(cursor)),
-        None => table,
-    }
+    headed(["ID", "PIPELINE", "STATE", "OWNER", "CREATED", "STATUS"], rows)
 }
 
-pub fn job(job: &Job) -> String {
+pub fn job(job: &Job, expired: Option<Expired>) -> String {
     let head = facts([
         ("Job", Some(job.id.to_string())),
         ("Pipeline", Some(job.pipeline.clone())),
@@ -89,7 +78,13 @@ pub fn job(job: &Job) -> String {
         let (name, url) = (printable(&artifact.name), printable(&artifact.url));
         format!("{name} ({size}, until {until})\n  {url}")
     }));
-    let rest = "the rest is left out; GET /api/v1/jobs/ID/items and /artifacts have it";
+    sections.extend(expired.map(|Expired { count, at }| {
+        format!(
+            "files that have expired: {count}{}",
+            at.map(|at| format!(", at {}", time(at))).unwrap_or_default()
+        )
+    }));
+    let rest = "the rest is left out; `jobs items` lists the items, and --save takes every file";
     sections.extend(job.truncated.then(|| rest.into()));
     sections.join("\n\n")
 }
@@ -133,7 +128,7 @@ fn waiting(Waiting { reason, name, until }: &Waiting) -> Option<String> {
     Some(printable(&format!("  waits for {what}")))
 }
 
-fn item(item: &Item) -> String {
+pub fn item(item: &Item) -> String {
     let status = status(item).map(|status| format!(": {status}")).unwrap_or_default();
     let mut lines = vec![printable(&format!("{} {}{status}", item.stage, word(item.state)))];
     let awaits = item.waiting.as_ref().is_some_and(|it| it.reason == Reason::Signal);
@@ -151,12 +146,12 @@ fn item(item: &Item) -> String {
     if !item.attempts.is_empty() {
         let rows = item.attempts.iter().map(|call| {
             [
-                call.attempt.to_string(),
+                call.serial.max(call.attempt).to_string(),
                 word(call.outcome),
                 time(call.started_at),
                 span(call.waited_ms),
                 span(call.worked_ms),
-                call.plugin_digest.trim_start_matches("sha256:").chars().take(12).collect(),
+                version(&call.plugin_digest),
                 clipped(call.error.as_deref().unwrap_or_default()),
             ]
         });
@@ -164,7 +159,7 @@ fn item(item: &Item) -> String {
         lines.extend(headed(head, rows).lines().map(|line| format!("  {line}")));
     }
     if item.abridged {
-        lines.push("  attempts and log left out; GET /api/v1/jobs/ID/items has them".into());
+        lines.push("  attempts and log left out; `jobs items` has them".into());
     }
     lines.extend(item.log.lines().map(|line| format!("  | {}", printable(line))));
     lines.join("\n")

@@ -109,7 +109,8 @@ impl Intake {
         if let Some(trouble) = health::against_jobs(host).next() {
             return Err(Refusal::Trouble(trouble));
         }
-        let answer = host.lane_for_submits().send_on_loan(command, room.ok_or(Refusal::Crowded)?);
+        let room = room.ok_or_else(|| host.turned_away.note(None, Refusal::Crowded))?;
+        let answer = host.lane_for_submits().send_on_loan(command, room);
         let answer = tokio::time::timeout(WAIT_FOR_COMMIT, answer).await;
         answer.unwrap_or_else(|_| Err(anyhow!("a commit hangs"))).map_err(Refusal::Store)
     }
@@ -128,10 +129,13 @@ impl Intake {
                 let at = pipeline.and_then(|it| it.unique_by.clone()).unwrap_or_default();
                 Err(Refusal::Conflict { job, at })
             }
-            Submitted::Full => Err(Refusal::Full(setup.config.max_unfinished_jobs)),
-            Submitted::OwnerFull => Err(Refusal::OwnerFull(
-                pipeline.and_then(|it| it.max_unfinished_per_owner).unwrap_or(0),
-            )),
+            Submitted::Full => {
+                Err(self.0.turned_away.note(None, Refusal::Full(setup.config.max_unfinished_jobs)))
+            }
+            Submitted::OwnerFull => {
+                let most = pipeline.and_then(|it| it.max_unfinished_per_owner).unwrap_or(0);
+                Err(self.0.turned_away.note(Some(name), Refusal::OwnerFull(most)))
+            }
         }
     }
 }

@@ -150,10 +150,10 @@ impl World {
                     self.lapsed.retain(|other| *other != it)
                 }
                 (
-                    Asker::Client(Command::Retry(job, _)),
+                    Asker::Client(Command::Retry(job, _, asked)),
                     Ok(Answer::Retried(Retried::Partly(rest))),
                 ) => {
-                    host.send(Asker::Client(Command::Retry(job, rest)));
+                    host.send(Asker::Client(Command::Retry(job, rest, asked)));
                 }
                 (Asker::Client(command), _) => {
                     let job = command.whole_job().filter(|job| self.with_chores.contains(job));

@@ -45,7 +45,7 @@ impl Job {
                 self.signals.extend((answer == Signalled::Stored).then(|| signal.clone()));
                 "signals in steps"
             }
-            (Command::Retry(_, stretch), Answer::Retried(answer)) => {
+            (Command::Retry(_, stretch, _), Answer::Retried(answer)) => {
                 return self.retry(stretch.first, answer, turn);
             }
             (Command::Continue(_), Answer::Done(_)) => return,

@@ -66,8 +66,9 @@ impl World {
             0..5 => Command::Retry(
                 job.id,
                 Stretch { most: self.random.u32(1..3), ..Stretch::default() },
+                Rerun::default(),
             ),
-            5..14 => Command::Retry(job.id, Stretch::default()),
+            5..14 => Command::Retry(job.id, Stretch::default(), Rerun::default()),
             14 | 15 | 38 => Command::Cancel(job.id),
             16 | 17 => Command::Delete(job.id),
             18..22 => Command::Wake(job.id),

@@ -116,7 +116,7 @@ impl Rig {
     }
 
     pub async fn retry(&self, id: JobId) -> Result<Retried> {
-        answer!(Retried, self.ask(Command::Retry(id, Stretch::default())))
+        answer!(Retried, self.ask(Command::Retry(id, Stretch::default(), Rerun::default())))
     }
 
     pub async fn delete(&self, id: JobId) -> Result<bool> {
@@ -188,6 +188,6 @@ impl Rig {
     pub async fn close(&self, report: Option<ShutdownReport>) -> Result<()> {
         let all = Recovery { host: self.host_id(), serials: 0..=i64::MAX, crashed: false };
         self.ask(Command::Recover(all)).await?;
-        self.store.close(report).await
+        self.store.close(report.map(|report| (report, Vec::new()))).await
     }
 }

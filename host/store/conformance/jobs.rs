@@ -226,7 +226,7 @@ pub async fn a_repeat_beside_a_retry_shows_the_state_that_the_retry_left(rig: Ri
     assert_eq!(rig.states(id).await, (Running, vec![Failed, Running]));
 
     let both = vec![
-        Command::Retry(id, Stretch::default()),
+        Command::Retry(id, Stretch::default(), Rerun::default()),
         Command::Submit(keyed("{}", None, Some("u")).into()),
     ];
     let answers = rig.batch(both, Vec::new()).await.answers;
@@ -240,7 +240,10 @@ pub async fn a_job_cannot_end_between_two_stretches_of_a_retry(rig: Rig) {
         rig.run("b", fail(None)).await;
     }
     let retry = async |stretch| {
-        rig.batch(vec![Command::Retry(id, stretch)], Vec::new()).await.answers.remove(0)
+        rig.batch(vec![Command::Retry(id, stretch, Rerun::default())], Vec::new())
+            .await
+            .answers
+            .remove(0)
     };
     let first = retry(Stretch { most: 2, ..Stretch::default() }).await;
     let Answer::Retried(Retried::Partly(rest)) = first else { panic!("{first:?}") };

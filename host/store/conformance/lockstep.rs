@@ -211,10 +211,15 @@ impl Run {
         match self.random.u8(..6) {
             0 | 1 => Span::Whole,
             2 => Span::Cut,
-            3 => Span::Summary,
+            3 if self.random.bool() => Span::Summary,
+            3 => Span::One {
+                first: self.random.u32(..3),
+                state: self.random.bool().then(|| STATES[self.random.usize(..5)]),
+            },
             _ => Span::Page {
                 first: self.random.u32(..3),
                 limit: self.random.u32(1..4),
+                with_emitted: self.random.bool(),
                 stage: self.maybe(&STAGES).map(Arc::from),
                 state: self.random.bool().then(|| STATES[self.random.usize(..5)]),
             },
@@ -257,9 +262,26 @@ impl Run {
             stage: self.maybe(&STAGES),
             owner: self.maybe(&["ann", "bob"]),
             since: self.random.bool().then_some(Timestamp::UNIX_EPOCH),
+            before: (self.random.u8(..4) == 0).then_some(Timestamp::MAX),
+            priority: (self.random.u8(..4) == 0)
+                .then(|| Priority::from_number(self.random.u8(1..4))),
+            failing: [Failing::Any, Failing::ForGood, Failing::Not]
+                .get(self.random.usize(..6))
+                .copied(),
+            ..Filter::default()
         };
+        let mut failing =
+            self.rig.failing(vec![(0, i64::MAX)], filter.stage.clone(), 1000).await.unwrap();
+        failing.sort_by_key(|item| item.key);
+        let failing = Vec::from_iter(
+            failing.iter().map(|item| (item.job, item_number(item.key), item.has_failed)),
+        );
+        let counts = self.rig.failing_counts().await.unwrap();
+        let in_stage =
+            counts.iter().filter(|it| filter.stage.as_ref().is_none_or(|only| *only == it.stage));
+        assert_eq!(in_stage.map(|it| it.failed + it.retrying).sum::<u64>(), failing.len() as u64);
         let (page, next) = self.rig.listed(filter.clone(), None, 3).await;
         let (rest, _) = self.rig.listed(filter.clone(), next, 100).await;
-        format!("{stats:?}\n{filter:?} {page:?} {rest:?}")
+        format!("{stats:?}\n{filter:?} {page:?} {rest:?}\n{counts:?} {failing:?}")
     }
 }

@@ -125,7 +125,14 @@ pub async fn every_span_counts_and_filters_alike_with_a_flow_or_without(rig: Rig
         );
 
         let page = async |first, limit, stage: Option<&str>, state| {
-            let job = read(Span::Page { first, limit, stage: stage.map(Arc::from), state }).await;
+            let job = read(Span::Page {
+                first,
+                limit,
+                stage: stage.map(Arc::from),
+                state,
+                with_emitted: true,
+            })
+            .await;
             (Vec::from_iter(job.items.iter().map(|item| item.id.number)), job.is_cut)
         };
         assert_eq!(page(1, 3, None, None).await, (vec![1, 2, 3], true));
@@ -135,7 +142,9 @@ pub async fn every_span_counts_and_filters_alike_with_a_flow_or_without(rig: Rig
             assert_eq!(page(0, 1, Some("c"), Some(state)).await, (vec![number], false));
         }
         assert_eq!(page(0, 9, Some("none"), None).await, (vec![], false));
-        let last = read(Span::Page { first: 5, limit: 1, stage: None, state: None }).await;
+        let last =
+            read(Span::Page { first: 5, limit: 1, stage: None, state: None, with_emitted: true })
+                .await;
         assert_eq!(last.items[0].input, Some(bulky));
 
         for (number, expected) in

@@ -174,11 +174,13 @@ pub async fn closing_queues_what_is_held_and_keeps_the_report(mut rig: Rig) {
         hurried: false,
         api_stopped_after_ms: 2,
         stages: vec![StageReport::default()],
+        store_stopped_after_ms: Some(3),
     };
     for name in ["first", "second"] {
         let (id, started_at) = (uuid::Uuid::new_v4(), jiff::Timestamp::UNIX_EPOCH);
         let host = HostInfo {
             schedules: Default::default(),
+            refusing: None,
             settings: [("a".into(), "hash".into())].into(),
             id,
             name: name.into(),

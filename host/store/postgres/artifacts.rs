@@ -70,3 +70,11 @@ pub async fn parts_in_use(db: &Database, item: ItemId) -> Result<PartsInUse> {
         running: row.try_get::<_, Option<i64>>("running")?.map(|run| run as u64),
     })
 }
+
+pub async fn expired(db: &Database, job: JobId) -> Result<(u64, Option<jiff::Timestamp>)> {
+    let sql = "SELECT count(*), max(finished_at + ttl) FROM jobs,
+        LATERAL (SELECT ttl, expired FROM artifacts WHERE belongs(item, seq) AND published OFFSET 0) AS files
+        WHERE id = $1 AND (expired OR finished_at + ttl <= now_ms())";
+    let row = db.session().await?.one(sql, &[&job]).await?;
+    Ok((row.try_get::<_, i64>(0)? as u64, super::rows::timestamp(row.try_get(1)?)?))
+}

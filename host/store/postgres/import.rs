@@ -32,6 +32,7 @@ pub struct Target {
     marks: Batch,
     merged_keys: Batch,
     cards: Batch,
+    journal: Batch,
 }
 
 /// Rows for one table, as JSON objects.
@@ -87,7 +88,7 @@ impl Target {
         ensure!(!found.try_get::<_, bool>(2)?, "a host is using it: stop that first");
         ensure!(importing || !found.try_get::<_, bool>(1)?, "it already holds jobs");
         session
-            .script("TRUNCATE jobs, queue, items, artifacts, stash, marks, merged_keys, erased, cards, tallies, stages, plugins, shutdowns")
+            .script("TRUNCATE jobs, queue, items, failures, artifacts, stash, marks, merged_keys, erased, cards, journal, tallies, stages, plugins, shutdowns")
             .await?;
         session
             .query("UPDATE identity SET key = $1, importing = true", &[&&source.key[..]])
@@ -104,6 +105,7 @@ impl Target {
             marks: batch_for!("marks"),
             merged_keys: batch_for!("merged_keys"),
             cards: batch_for!("cards"),
+            journal: batch_for!("journal"),
         })
     }
 
@@ -135,6 +137,7 @@ impl Target {
             Row::Mark(Mark { seq, name, body }) => {
                 self.marks.add(session, json!({"seq": seq, "name": name, "body": body})).await?;
             }
+            Row::Journal(row) => self.journal.add(session, row).await?,
             Row::Card(CardRow { id, place, body }) => {
                 let (pile, rank) = place.unzip();
                 self.cards
@@ -166,8 +169,11 @@ impl Target {
 
     /// Opens the database to hosts.
     pub async fn finish(mut self) -> Result<()> {
-        let Self { jobs, queue, items, artifacts, stash, marks, merged_keys, cards, .. } = self;
-        for mut batch in [jobs, queue, items, artifacts, stash, marks, merged_keys, cards] {
+        let Self {
+            jobs, queue, items, artifacts, stash, marks, merged_keys, cards, journal, ..
+        } = self;
+        for mut batch in [jobs, queue, items, artifacts, stash, marks, merged_keys, cards, journal]
+        {
             batch.send(&mut self.session).await?;
         }
         self.session.script(include_str!("sql/end_import.sql")).await

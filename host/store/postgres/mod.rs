@@ -11,9 +11,12 @@ mod commit;
 mod connect;
 mod errors;
 mod expiry;
+mod failing;
 mod import;
 mod inbox;
+mod journal;
 mod lease;
+mod list;
 mod load;
 mod marks;
 mod queue;
@@ -139,9 +142,11 @@ impl Store for Postgres {
         Ok(())
     }
 
-    async fn close(&self, report: Option<ShutdownReport>) -> Result<()> {
+    async fn close(&self, last: Option<(ShutdownReport, Vec<JournalRow>)>) -> Result<()> {
+        let (report, rows) = last.unzip();
         let report = report.map(|report| serde_json::to_string(&report)).transpose()?;
         let (member, kept) = (&self.member, i64::from(KEPT_SHUTDOWNS));
+        journal::write(&member.db, &rows.unwrap_or_default()).await?;
         let mut session = member.db.session().await?;
         session.query(include_str!("sql/close.sql"), &[&member.id, &report, &kept]).await?;
         self.chores.lock().abort_all();
@@ -189,7 +194,7 @@ impl Store for Postgres {
     }
 
     async fn list(&self, filter: Filter, cursor: Option<i64>, limit: u32) -> Result<Page> {
-        views::list(&self.member.db, &filter, cursor, limit).await
+        list::list(&self.member.db, &filter, cursor, limit).await
     }
 
     async fn consult(&self, query: Query) -> Result<Found> {
@@ -204,8 +209,25 @@ impl Store for Postgres {
         artifacts::ancestors(&self.member.db, item).await
     }
 
-    async fn queued(&self, first: i64, limit: u32) -> Result<Vec<(i64, Queued)>> {
-        views::queued(&self.member.db, first, limit).await
+    async fn queued(&self, ranges: Vec<(i64, i64)>, most: u32) -> Result<Vec<(i64, Queued)>> {
+        views::queued(&self.member.db, ranges, most).await
+    }
+
+    async fn failing(
+        &self,
+        ranges: Vec<(i64, i64)>,
+        stage: Option<String>,
+        most: u32,
+    ) -> Result<Vec<FailingItem>> {
+        failing::items(&self.member.db, ranges, stage, most).await
+    }
+
+    async fn failing_counts(&self) -> Result<Vec<FailingCounts>> {
+        failing::counts(&self.member.db).await
+    }
+
+    async fn owners(&self, prefix: String, most: u32) -> Result<Vec<String>> {
+        list::owners(&self.member.db, &prefix, most).await
     }
 
     async fn held(&self) -> Result<BTreeSet<(i64, u64)>> {
@@ -224,6 +246,10 @@ impl Store for Postgres {
 
     async fn artifacts(&self, job: JobId, which: Files, limit: u32) -> Result<Vec<Artifact>> {
         artifacts::some(&self.member.db, job, &which, limit).await
+    }
+
+    async fn expired_artifacts(&self, job: JobId) -> Result<(u64, Option<jiff::Timestamp>)> {
+        artifacts::expired(&self.member.db, job).await
     }
 
     async fn parts_in_use(&self, item: ItemId) -> Result<PartsInUse> {
@@ -266,6 +292,18 @@ impl Store for Postgres {
 
     async fn expire_plugins(&self) -> Result<()> {
         self.member.expire_plugins().await
+    }
+
+    async fn write_journal(&self, rows: Vec<JournalRow>) -> Result<()> {
+        journal::write(&self.member.db, &rows).await
+    }
+
+    async fn read_journal(&self, query: JournalQuery) -> Result<Vec<JournalRow>> {
+        journal::read(&self.member.db, &query).await
+    }
+
+    async fn expire_journal(&self, series: i16, before: i64) -> Result<bool> {
+        journal::expire(&self.member.db, series, before).await
     }
 
     async fn stats(&self) -> Result<Stats> {

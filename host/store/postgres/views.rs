@@ -1,5 +1,7 @@
 //! Reads of jobs and counts, for the API.
 
+use std::borrow::Cow;
+
 use anyhow::{Context, Result};
 use tokio_postgres::Row;
 use tokio_postgres::types::{Json, ToSql};
@@ -10,7 +12,14 @@ use super::session::Database;
 use crate::engine::waiting::Queued;
 use crate::engine::{JobId, State, duration, stored_count};
 use crate::store::{CUT_AT, PAGE_BUDGET, StageStats, Standing, Stats, StoredItem, readable};
-use crate::store::{Filter, ItemReader, Job, JobCounts, MAX_EMITTED_SHOWN, Page, Revision, Span};
+use crate::store::{ItemReader, Job, JobCounts, Revision, Span};
+
+// These may be a few among a million.
+const ONLY_FAILED: &str = "AND id = ANY (ARRAY(SELECT item FROM failures
+    WHERE item >= (SELECT item_id(seq, $2) FROM job) AND item < (SELECT item_id(seq + 1, 0) FROM job)
+        AND coalesce(stage = $8, true) ORDER BY item LIMIT $3))";
+const ONLY_RUNNING: &str = "AND id = ANY (ARRAY(SELECT id FROM queue
+    WHERE host IS NOT NULL AND started AND job_of(id) = (SELECT seq FROM job) ORDER BY host))";
 
 pub async fn job(db: &Database, id: JobId, span: Span, most: usize) -> Result<Option<Job>> {
     let (mut head, mut items) = (None, ItemReader::new(id, span.clone(), most));
@@ -29,16 +38,20 @@ pub async fn job(db: &Database, id: JobId, span: Span, most: usize) -> Result<Op
         Ok(())
     };
     let ((first, stage, state), (rows, files)) = (span.filter(), span.rows());
+    let sql = match (include_str!("sql/job.sql"), state) {
+        (sql, Some(State::Failed)) => sql.replace("/* FAILED */", ONLY_FAILED).into(),
+        (sql, Some(State::Running)) => sql.replace("/* RUNNING */", ONLY_RUNNING).into(),
+        (sql, _) => Cow::from(sql),
+    };
     let (first, state, is_cut) = (i64::from(first), state.map(state_name), span == Span::Cut);
     let (input, inputs) =
         (span.largest_input(), if span.is_page() { PAGE_BUDGET as i64 } else { i64::MAX });
     // What is larger than `most` by itself would be sent in vain.
     let (shown, records) =
-        (most.min(MAX_EMITTED_SHOWN) as i64, most.try_into().unwrap_or(i64::MAX));
-    let sql = include_str!("sql/job.sql");
+        (most.min(span.emitted_shown()) as i64, most.try_into().unwrap_or(i64::MAX));
     let params: [&(dyn ToSql + Sync); _] =
         [&id, &first, &rows, &shown, &files, &records, &is_cut, &stage, &state, &input, &inputs];
-    db.session().await?.each(sql, &params, read).await?;
+    db.session().await?.each(&sql, &params, read).await?;
     let Some(head) = head else { return Ok(None) };
     let Json(files) = head.try_get("artifacts")?;
     let Json::<Vec<(String, State, u32)>>(counted) = head.try_get("counted")?;
@@ -103,95 +116,16 @@ pub async fn revision(db: &Database, id: JobId) -> Result<Option<Revision>> {
     }))
 }
 
-pub async fn list(db: &Database, filter: &Filter, cursor: Option<i64>, limit: u32) -> Result<Page> {
-    let Filter { pipeline, stage, owner, since, .. } = filter;
-    // Nothing stored holds a NUL, and PostgreSQL refuses to compare with one.
-    if [pipeline, stage, owner].into_iter().flatten().any(|text| text.contains('\0')) {
-        return Ok(Page::default());
-    }
-    // Beyond this, `item_id` would overflow.
-    let cursor = cursor.unwrap_or(i64::MAX).clamp(0, i64::MAX >> 24);
-    let (wanted, since) = (i64::from(limit) + 1, since.map(|since| since.as_millisecond()));
-    let sql = list_sql(filter);
-    let rows = db.query(&sql, &[&cursor, &wanted, pipeline, owner, stage, &since]).await?;
-    let jobs = rows.iter().map(|row| Ok((row.try_get("seq")?, row.try_get("id")?)));
-    Ok(Page::new(jobs.collect::<Result<_>>()?, limit))
-}
-
-/// A statement for each set of filters, so that each walks the index that narrows most.
-/// Values go in as parameters.
-fn list_sql(filter: &Filter) -> String {
-    const RUNNING: &str =
-        "ARRAY(SELECT job_of(id) FROM queue WHERE host IS NOT NULL AND started ORDER BY host)";
-    // A parameter that no condition mentions still needs a type.
-    const TYPES: &str = "WITH types AS (SELECT $3::text, $4::text, $5::text, $6::bigint)";
-    let narrow = filter.owner.is_some()
-        || filter.state.map_or(filter.unfinished, |it| it != State::Succeeded);
-    // Appending nothing keeps the planner off an index that narrows less than another filter's.
-    let unless = |avoid: bool| if avoid { " || ''" } else { "" };
-    let by_state = unless(filter.owner.is_some());
-
-    let mut terms = vec!["seq < $1".to_owned()];
-    terms.extend(filter.state.map(|state| match state {
-        State::Running => format!("seq = ANY ({RUNNING})"),
-        State::Queued => format!("state{by_state} = 'queued' AND seq <> ALL ({RUNNING})"),
-        ended => format!("state{by_state} = '{}'", state_name(ended)),
-    }));
-    terms.extend(
-        (filter.state.is_none() && filter.unfinished)
-            .then(|| format!("state{by_state} = 'queued'")),
-    );
-    terms.extend(filter.pipeline.as_ref().map(|_| format!("pipeline{} = $3", unless(narrow))));
-    terms.extend(filter.owner.as_ref().map(|_| "owner = $4".to_owned()));
-    // Jobs are numbered in the order of their times, but for the batches that were under way at once.
-    let first = "(SELECT min(seq) FROM
-        (SELECT seq FROM jobs WHERE created_at >= $6 ORDER BY created_at LIMIT 8192) AS earliest)";
-    terms.extend(filter.since.map(|_| format!("created_at + 0 >= $6 AND seq >= {first}")));
-    let terms = terms.join(" AND ");
-    if filter.stage.is_none() {
-        return format!(
-            "{TYPES} SELECT seq, id FROM jobs WHERE {terms} ORDER BY seq DESC LIMIT $2"
-        );
-    }
-
-    let (live, ended) = match filter.state {
-        None => ("true", (!filter.unfinished).to_string()),
-        Some(State::Queued) => ("NOT started", "false".to_owned()),
-        Some(State::Running) => ("started", "false".to_owned()),
-        Some(state) => ("false", format!("items.state = '{}'", state_name(state))),
-    };
-    let in_queue = format!(
-        "EXISTS (SELECT FROM queue WHERE belongs(queue.id, seq) AND stage || '' = $5 AND {live} OFFSET 0)"
-    );
-    if narrow {
-        let in_items = format!(
-            "EXISTS (SELECT FROM items WHERE belongs(items.id, seq) AND stage = $5 AND {ended} OFFSET 0)"
-        );
-        return format!(
-            "{TYPES} SELECT seq, id FROM jobs WHERE {terms} AND ({in_queue} OR {in_items})
-             ORDER BY seq DESC LIMIT $2"
-        );
-    }
-    // The stage may be a rare one, so start from its items: each job's last one there.
-    format!(
-        "{TYPES}
-         (SELECT seq, job.id FROM items,
-              LATERAL (SELECT seq, id FROM jobs WHERE seq = job_of(items.id) AND {terms} OFFSET 0) AS job
-          WHERE stage = $5 AND {ended} AND items.id < item_id($1, 0) AND NOT EXISTS (
-              SELECT FROM (SELECT items.id AS this) AS known, items
-              WHERE items.id > this AND belongs(items.id, job_of(this)) AND stage = $5 AND {ended} OFFSET 0)
-          ORDER BY items.id DESC LIMIT $2)
-         UNION
-         (SELECT seq, id FROM jobs WHERE state = 'queued' AND {terms} AND {in_queue}
-              AND (SELECT sum(unfinished) FROM tallies WHERE stage = $5) > 0
-          ORDER BY seq DESC LIMIT $2)
-         ORDER BY seq DESC LIMIT $2"
-    )
-}
-
-pub async fn queued(db: &Database, first: i64, limit: u32) -> Result<Vec<(i64, Queued)>> {
+pub async fn queued(
+    db: &Database,
+    ranges: Vec<(i64, i64)>,
+    most: u32,
+) -> Result<Vec<(i64, Queued)>> {
     let sql = "SELECT id, stage, coalesce(owner, ''), limit_key, in_line, due_at - (SELECT steady_ms()), why, suspect
-        FROM queue WHERE id >= $1 AND NOT started ORDER BY id LIMIT $2";
+        FROM unnest($1::bigint[], $2::bigint[]) AS ranges (low, high), LATERAL (
+            SELECT id, stage, owner, limit_key, in_line, due_at, why, suspect FROM queue
+            WHERE id BETWEEN low AND high AND NOT started ORDER BY id LIMIT $3) AS found";
+    let (lows, highs): (Vec<_>, Vec<_>) = ranges.into_iter().unzip();
     let read = |row: &Row| {
         let text = |column| row.try_get::<_, &str>(column).map(Into::into);
         let item = Queued {
@@ -205,7 +139,7 @@ pub async fn queued(db: &Database, first: i64, limit: u32) -> Result<Vec<(i64, Q
         };
         Ok((row.try_get(0)?, item))
     };
-    db.query(sql, &[&first, &i64::from(limit)]).await?.iter().map(read).collect()
+    db.query(sql, &[&lows, &highs, &i64::from(most)]).await?.iter().map(read).collect()
 }
 
 pub async fn stats(db: &Database) -> Result<Stats> {

@@ -221,6 +221,16 @@ pub async fn revive(tx: &mut Session, items: &[QueueRow]) -> Result<()> {
 fn ends<'a>(trip: &mut Trip<'a>, changes: &'a Changes<'a>) {
     let sql = "UPDATE items SET state = 'cancelled' WHERE id = ANY ($1)";
     trip.add_for(&changes.voided, sql, || params![&changes.voided]);
+    let undone =
+        Vec::from_iter(changes.revived.iter().map(|row| row.key).chain(changes.voided.clone()));
+    trip.add_for(&undone, "DELETE FROM failures WHERE item = ANY ($1)", || params![undone.clone()]);
+    let failed = changes.ended.iter().filter(|item| item.state == State::Failed);
+    let failed = Vec::from_iter(failed.map(|item| (item.row.key, &*item.row.stage)));
+    let sql = "INSERT INTO failures SELECT * FROM unnest($1::bigint[], $2::text[])";
+    trip.add_for(&failed, sql, || {
+        let (keys, stages): (Vec<_>, Vec<_>) = failed.iter().copied().unzip();
+        params![keys, stages]
+    });
     let items = &changes.ended;
     trip.add_for(items, include_str!("sql/end_items.sql"), || {
         params![

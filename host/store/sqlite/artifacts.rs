@@ -67,6 +67,14 @@ pub fn some(db: &Connection, job: JobId, which: &Files, most: u32) -> Result<Vec
     Ok(found)
 }
 
+pub fn expired(db: &Connection, job: JobId) -> Result<(u64, Option<jiff::Timestamp>)> {
+    let sql = "SELECT count(*), max(expires_at) FROM jobs
+        CROSS JOIN artifacts ON item BETWEEN seq << 24 AND ((seq + 1) << 24) - 1
+        WHERE id = ? AND published AND (output IS NULL OR +expires_at <= ?)";
+    let read = |row: &Row<'_>| Ok((row.get(0)?, timestamp(row, 1)?));
+    Ok(db.all(sql, (job, wall_clock()), read)?.pop().unwrap_or_default())
+}
+
 pub fn ancestors(db: &Connection, item: ItemId) -> Result<Option<Vec<u32>>> {
     let sql = "SELECT seq FROM jobs WHERE id = ? AND items > ?";
     let Some((seq,)) = db.first(sql, (item.job, item.number))? else { return Ok(None) };

@@ -9,6 +9,8 @@ WITH own (seq, id, state, items, unfinished, queued, ended) AS MATERIALIZED (
     UNION ALL SELECT 'succeeded jobs', succeeded, (SELECT count(*) FROM own WHERE state = 3) FROM deployment
     UNION ALL SELECT 'failed jobs', failed, (SELECT count(*) FROM own WHERE state = 4) FROM deployment
     UNION ALL SELECT 'cancelled jobs', cancelled, (SELECT count(*) FROM own WHERE state = 5) FROM deployment
+    UNION ALL SELECT 'failed items', (SELECT count(*) FROM failures CROSS JOIN jobs ON seq = item >> 24),
+        (SELECT count(*) FROM items CROSS JOIN jobs ON seq = key >> 24 WHERE items.state = 4)
     UNION ALL
     SELECT 'unfinished items in stage ' || stage, sum(counted), sum(found) FROM (
         SELECT name AS stage, unfinished AS counted, 0 AS found FROM stages
@@ -38,7 +40,7 @@ SELECT NULL, format('%d rows of %s belong to no job', count(*), name) FROM (
     UNION ALL SELECT 'terms', seq << 24 FROM terms
     UNION ALL SELECT 'marks', seq << 24 FROM marks
     UNION ALL SELECT 'merged_keys', seq << 24 FROM merged_keys
-    UNION ALL SELECT 'failed_keys', item FROM failed_keys
+    UNION ALL SELECT 'failures', item FROM failures
     UNION ALL SELECT 'checkpoints', item FROM checkpoints
     UNION ALL SELECT 'checkpoint_values', item FROM checkpoint_values
 ) WHERE key >> 24 NOT IN (SELECT seq FROM jobs UNION ALL SELECT seq FROM erased) GROUP BY name

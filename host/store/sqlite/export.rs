@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use tokio::sync::mpsc;
 
 use super::rows::state_of;
-use super::{Sqlite, board, checkpoints, marks};
+use super::{Sqlite, board, checkpoints, journal, marks};
 use crate::engine::{ItemId, item_number};
 use crate::store::transfer::{ArtifactRow, ItemRow, JobRow, Row};
 
@@ -25,10 +25,10 @@ const QUEUE: &str = "
         queue.owner, priority, limit_key, in_line, why, trail
     FROM queue CROSS JOIN jobs ON seq = key >> 24 ORDER BY key";
 const ITEMS: &str = "
-    SELECT seq, id, key, parent, stage, i.state, is_notice, 0, 0, run, crashes,
+    SELECT seq, id, key, parent, i.stage, i.state, is_notice, 0, 0, run, crashes,
         0, digest, history, emitted, iif(key = seq << 24, NULL, input), 0, 0,
         NULL, 2, coalesce(limit_key, ''), 0, 0, NULL
-    FROM items i CROSS JOIN jobs ON seq = key >> 24 LEFT JOIN failed_keys ON item = key ORDER BY key";
+    FROM items i CROSS JOIN jobs ON seq = key >> 24 LEFT JOIN failures ON item = key ORDER BY key";
 const ARTIFACTS: &str = "
     SELECT seq, id, item, number, published, ttl, output
     FROM artifacts CROSS JOIN jobs ON seq = item >> 24 ORDER BY item, number";
@@ -72,6 +72,7 @@ fn export(db: &Connection, now: i64, rows: &mpsc::Sender<Row>) -> Result<()> {
     send("SELECT digest, wasm FROM plugins", &|row| {
         Ok(Row::Plugin { digest: row.get(0)?, wasm: row.get(1)? })
     })?;
+    send("SELECT * FROM journal", &|row| journal::row(row).map(Row::Journal))?;
     send("SELECT report FROM shutdowns ORDER BY seq", &|row| {
         Ok(Row::Shutdown { report: row.get(0)? })
     })

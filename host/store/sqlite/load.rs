@@ -270,8 +270,8 @@ fn rival(db: &Connection, guard: &Guard, most: usize) -> Result<Option<Rival>> {
 
 pub fn ended(db: &Connection, (first, last): (i64, i64)) -> Result<Vec<ItemRow>> {
     db.all(
-        "SELECT key, parent, stage, state, is_notice, run, crashes, digest, limit_key
-         FROM items LEFT JOIN failed_keys ON item = key WHERE key BETWEEN ? AND ?",
+        "SELECT key, parent, items.stage, state, is_notice, run, crashes, digest, limit_key
+         FROM items LEFT JOIN failures ON item = key WHERE key BETWEEN ? AND ?",
         (first, last),
         |row| {
             Ok(ItemRow {

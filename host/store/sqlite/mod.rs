@@ -5,6 +5,8 @@ mod board;
 mod checkpoints;
 mod expiry;
 mod export;
+mod failing;
+mod journal;
 mod list;
 mod load;
 mod marks;
@@ -148,10 +150,11 @@ impl Store for Sqlite {
         self.writer.write(look).await
     }
 
-    async fn close(&self, report: Option<ShutdownReport>) -> Result<()> {
-        if let Some(report) = report {
+    async fn close(&self, last: Option<(ShutdownReport, Vec<JournalRow>)>) -> Result<()> {
+        if let Some((report, rows)) = last {
             let report = serde_json::to_string(&report)?;
             let last_write = move |db: &Connection| {
+                journal::write(db, &rows)?;
                 db.run("INSERT INTO shutdowns (report) VALUES (?)", [&report])?;
                 let older = "DELETE FROM shutdowns WHERE seq <= last_insert_rowid() - ?";
                 db.run(older, [KEPT_SHUTDOWNS])
@@ -230,9 +233,26 @@ impl Store for Sqlite {
         self.readers.read(move |db| artifacts::ancestors(db, item)).await
     }
 
-    async fn queued(&self, first: i64, limit: u32) -> Result<Vec<(i64, Queued)>> {
+    async fn queued(&self, ranges: Vec<(i64, i64)>, most: u32) -> Result<Vec<(i64, Queued)>> {
         let clock = self.clock;
-        self.readers.read(move |db| views::queued(db, first, limit, clock.now())).await
+        self.readers.read(move |db| views::queued(db, &ranges, most, clock.now())).await
+    }
+
+    async fn failing(
+        &self,
+        ranges: Vec<(i64, i64)>,
+        stage: Option<String>,
+        most: u32,
+    ) -> Result<Vec<FailingItem>> {
+        self.readers.read(move |db| failing::items(db, &ranges, stage.as_deref(), most)).await
+    }
+
+    async fn failing_counts(&self) -> Result<Vec<FailingCounts>> {
+        self.readers.read(failing::counts).await
+    }
+
+    async fn owners(&self, prefix: String, most: u32) -> Result<Vec<String>> {
+        self.readers.read(move |db| list::owners(db, &prefix, most)).await
     }
 
     async fn held(&self) -> Result<BTreeSet<(i64, u64)>> {
@@ -251,6 +271,10 @@ impl Store for Sqlite {
 
     async fn artifacts(&self, job: JobId, which: Files, limit: u32) -> Result<Vec<Artifact>> {
         self.readers.read(move |db| artifacts::some(db, job, &which, limit)).await
+    }
+
+    async fn expired_artifacts(&self, job: JobId) -> Result<(u64, Option<jiff::Timestamp>)> {
+        self.readers.read(move |db| artifacts::expired(db, job)).await
     }
 
     async fn parts_in_use(&self, item: ItemId) -> Result<PartsInUse> {
@@ -285,6 +309,18 @@ impl Store for Sqlite {
     async fn expire_plugins(&self) -> Result<()> {
         let now = self.clock.now();
         self.writer.write_urgently(move |db| expiry::expire_plugins(db, now)).await
+    }
+
+    async fn write_journal(&self, rows: Vec<JournalRow>) -> Result<()> {
+        self.writer.write(move |db| journal::write(db, &rows)).await
+    }
+
+    async fn read_journal(&self, query: JournalQuery) -> Result<Vec<JournalRow>> {
+        self.readers.read(move |db| journal::read(db, &query)).await
+    }
+
+    async fn expire_journal(&self, series: i16, before: i64) -> Result<bool> {
+        self.writer.write_urgently(move |db| journal::expire(db, series, before)).await
     }
 
     async fn stats(&self) -> Result<Stats> {

@@ -37,7 +37,7 @@ const TABLES: [(&str, &str); 8] = [
     table!("checkpoints", "item", "octet_length(info) + octet_length(state)"),
     table!("checkpoint_values", "item", "octet_length(value)"),
     table!("artifacts", "item", "coalesce(octet_length(output), 0)"),
-    table!("failed_keys", "item", "octet_length(limit_key)"),
+    table!("failures", "item", "octet_length(limit_key)"),
     table!("stash", "item", "octet_length(value)"),
     table!(
         "items",

@@ -8,7 +8,7 @@ use rusqlite::Connection;
 
 use super::{commit, list, schema, views};
 use crate::engine::{Batch, Command, NewJob, OwnerChange, Rules, Start, State, Want};
-use crate::store::Filter;
+use crate::store::{Failing, Filter};
 
 /// The first half of the jobs have succeeded, and the rest are queued, half of them for later.
 const FILL: &str = "
@@ -19,6 +19,8 @@ const FILL: &str = "
     INSERT INTO queue (key, stage, is_notice, born_at, due_at, run, started, crashes, crashes_in_a_row,
         suspect, wary, revision, owner, input)
     SELECT seq << 24, 'a', 0, 0, seq % 2 * 1000, 0, 0, 0, 0, 0, 0, 0, '', '{}' FROM jobs WHERE state = 0;
+    INSERT INTO failures SELECT seq << 24, 'b', '' FROM jobs WHERE seq % 4 = 0;
+    UPDATE queue SET why = 1 WHERE due_at > 0;
     INSERT INTO stages (name) VALUES ('a');
     INSERT INTO blocks SELECT 'a', seq >> 8 FROM jobs UNION SELECT '', seq >> 8 FROM jobs WHERE state = 3;";
 
@@ -65,6 +67,12 @@ fn costs(jobs: u32) -> Vec<(String, u64)> {
         [jiff::Timestamp::UNIX_EPOCH, jiff::Timestamp::MAX]
             .map(|at| Filter { since: Some(at), ..all() }),
     );
+    for failing in [Failing::Any, Failing::ForGood, Failing::Not] {
+        filters.push(Filter { failing: Some(failing), ..all() });
+    }
+    filters.push(Filter { schedule: text("none"), ..all() });
+    filters.push(Filter { idempotency_key: text("none"), ..all() });
+    filters.push(Filter { id: format!("{:032x}", 7).parse().ok(), ..all() });
     for filter in filters {
         costs.push((
             format!("{filter:?}"),

@@ -9,7 +9,9 @@ use super::rows::{
 };
 use super::{artifacts, load, marks};
 use crate::engine::waiting::Queued;
-use crate::engine::{JobId, Priority, Why, duration, item_key, item_number, item_range, stash};
+use crate::engine::{
+    JobId, Priority, State, Why, duration, item_key, item_number, item_range, stash,
+};
 use crate::store::{
     CUT_AT, ItemReader, Job, JobCounts, Revision, Span, StageStats, Standing, Stats,
 };
@@ -70,19 +72,32 @@ pub fn job(db: &Connection, id: JobId, span: &Span, most: usize, now: i64) -> Re
 }
 
 fn items(db: &Connection, seq: i64, span: &Span, now: i64, reader: &mut ItemReader) -> Result<()> {
-    let mut statement = db.prepare_cached(
-        "SELECT key, parent, stage, state, is_notice, crashes, digest, NULL, history,
-            coalesce(octet_length(emitted),
-                (SELECT sum(octet_length(value) + 1) + 1 FROM stash WHERE item = key AND state = 3)),
+    let ((first, stage, state), largest) = (span.filter(), span.largest_input());
+    // These two may be a few among a million.
+    let (key, ended) = match state {
+        Some(State::Failed) => {
+            ("item", "(SELECT item FROM failures) CROSS JOIN items ON key = item")
+        }
+        _ => ("key", "items"),
+    };
+    let unfinished = match state {
+        Some(State::Running) => {
+            "queue INDEXED BY queue_held WHERE host IS NOT NULL AND started = 1 AND"
+        }
+        _ => "queue WHERE",
+    };
+    let mut statement = db.prepare_cached(&format!(
+        "SELECT {key}, parent, stage, state, is_notice, crashes, digest, NULL, history,
+            iif(?7 = 0, nullif(state = 3, 0), coalesce(octet_length(emitted),
+                (SELECT sum(octet_length(value) + 1) + 1 FROM stash WHERE stash.item = key AND state = 3))),
             0, '', 0, 0, iif(octet_length(input) <= ?4, input, NULL)
-         FROM items WHERE key BETWEEN ?1 AND ?2 AND coalesce(?6 > 2, 1) AND coalesce(stage = ?5, 1) AND coalesce(state = ?6, 1)
+         FROM {ended} WHERE {key} BETWEEN ?1 AND ?2 AND coalesce(?6 > 2, 1) AND coalesce(stage = ?5, 1) AND coalesce(state = ?6, 1)
          UNION ALL
          SELECT key, parent, stage, started * 2, is_notice, crashes, digest, due_at - ?3, history,
             NULL, suspect, limit_key, in_line, why, iif(octet_length(input) <= ?4, input, NULL)
-         FROM queue WHERE key BETWEEN ?1 AND ?2 AND coalesce(?6 <= 2, 1) AND coalesce(stage = ?5, 1) AND coalesce(started * 2 = ?6, 1)
-         ORDER BY key",
-    )?;
-    let ((first, stage, state), largest) = (span.filter(), span.largest_input());
+         FROM {unfinished} key BETWEEN ?1 AND ?2 AND coalesce(?6 <= 2, 1) AND coalesce(stage = ?5, 1) AND coalesce(started * 2 = ?6, 1)
+         ORDER BY 1"
+    ))?;
     let mut rows = statement.query((
         item_key(seq, first),
         item_range(seq).1,
@@ -90,6 +105,7 @@ fn items(db: &Connection, seq: i64, span: &Span, now: i64, reader: &mut ItemRead
         largest,
         stage,
         state.map(state_code),
+        span.emitted_shown(),
     ))?;
     while !reader.is_full()
         && let Some(row) = rows.next()?
@@ -158,10 +174,15 @@ pub fn revision(db: &Connection, id: JobId) -> Result<Option<Revision>> {
     Ok(db.all(sql, (id, CUT_AT), read)?.pop())
 }
 
-pub fn queued(db: &Connection, first: i64, limit: u32, now: i64) -> Result<Vec<(i64, Queued)>> {
+pub fn queued(
+    db: &Connection,
+    ranges: &[(i64, i64)],
+    most: u32,
+    now: i64,
+) -> Result<Vec<(i64, Queued)>> {
     let sql = "SELECT key, stage, owner, limit_key, in_line, due_at, why, suspect
-        FROM queue WHERE key >= ? AND NOT started ORDER BY key LIMIT ?";
-    db.all(sql, (first, limit), |row| {
+        FROM queue WHERE key BETWEEN ? AND ? AND NOT started ORDER BY key LIMIT ?";
+    let read = |row: &Row<'_>| {
         let text = |column| shared_text(row, column).map(Option::unwrap_or_default);
         let item = Queued {
             stage: text(1)?,
@@ -173,7 +194,12 @@ pub fn queued(db: &Connection, first: i64, limit: u32, now: i64) -> Result<Vec<(
             suspect: row.get(7)?,
         };
         Ok((row.get(0)?, item))
-    })
+    };
+    let mut found = Vec::new();
+    for (first, last) in ranges {
+        found.extend(db.all(sql, (first, last, most), read)?);
+    }
+    Ok(found)
 }
 
 pub fn stats(db: &Connection, now: i64) -> Result<Stats> {

@@ -206,7 +206,7 @@ fn queue(db: &Connection, changes: &Changes<'_>) -> Result<()> {
             Ok(insert(row, Some(&history), &ended.get_ref(1)?)?)
         })?;
         db.run("DELETE FROM items WHERE key = ?", [row.key])?;
-        db.run("DELETE FROM failed_keys WHERE item = ?", [row.key])?;
+        db.run("DELETE FROM failures WHERE item = ?", [row.key])?;
     }
     Ok(())
 }
@@ -214,6 +214,7 @@ fn queue(db: &Connection, changes: &Changes<'_>) -> Result<()> {
 fn ends(db: &Connection, changes: &Changes<'_>) -> Result<()> {
     for key in &changes.voided {
         db.run("UPDATE items SET state = ? WHERE key = ?", (state_code(State::Cancelled), key))?;
+        db.run("DELETE FROM failures WHERE item = ?", [key])?;
     }
     // Any error undoes the whole commit. `OR FAIL` spares SQLite a journal to undo this one statement.
     let mut keep = db.prepare_cached(
@@ -226,8 +227,8 @@ fn ends(db: &Connection, changes: &Changes<'_>) -> Result<()> {
     for Ended { row, state, history, emitted } in &changes.ended {
         keep.execute((state_code(*state), &row.digest, history.as_deref(), emitted, row.key))?;
         remove.execute([row.key])?;
-        if *state == State::Failed && !row.limit_key.is_empty() {
-            db.run("INSERT INTO failed_keys VALUES (?, ?)", (row.key, &row.limit_key))?;
+        if *state == State::Failed {
+            db.run("INSERT INTO failures VALUES (?, ?, ?)", (row.key, &row.stage, &row.limit_key))?;
         }
     }
     Ok(())

@@ -79,7 +79,7 @@ async fn the_api_answers_as_its_page_shows() {
     };
     let shown = |heading| serde_json::from_str::<Value>(&example(PAGE, heading, "json")).unwrap();
 
-    for line in example(PAGE, "Changing jobs", "sh").lines() {
+    for line in example(PAGE, "In bulk", "sh").lines() {
         let (command, answer) = line.split_once(" # ").unwrap();
         assert_eq!(shell(command).await, serde_json::from_str::<Value>(answer).unwrap());
     }

@@ -60,7 +60,7 @@ async fn in_bulk_it_keeps_to_its_filters(store: Store) {
         fleet.host().post(&format!("/api/v1/jobs/wake?{query}"), json!({})).await
     };
     let counts = |matched: usize, woken: usize, not_waiting: usize, ended: usize| {
-        let passed_over = json!({"not_waiting": not_waiting, "ended": ended});
+        let passed_over = json!({"not_waiting": not_waiting, "ended": ended, "changed": 0});
         json!({"matched": matched, "woken": woken, "passed_over": passed_over})
     };
 
@@ -80,7 +80,8 @@ async fn in_bulk_it_keeps_to_its_filters(store: Store) {
         (&format!("since={}", Timestamp::now() - HOUR), CROWD + 4),
         (&format!("since={}", Timestamp::now() + HOUR), 0),
     ] {
-        let found = answered(wake(&format!("{query}&dry_run=true")).await, 200);
+        let mut found = answered(wake(&format!("{query}&dry_run=true")).await, 200);
+        assert!(found.as_object_mut().unwrap().remove("counted").is_some());
         assert_eq!(found, counts(matched, 0, 0, 0), "{query}");
     }
 

@@ -1,6 +1,6 @@
 -- Hosts of schema 001 may be running. They read the version only at their start, so they are fenced:
--- they go on accepting and showing jobs, claim nothing, and stop cleanly. Nothing here reads an
--- ended job.
+-- they go on accepting and showing jobs, claim nothing, and stop cleanly. Nothing here reads a
+-- job that has succeeded.
 --
 -- Their writes queue behind this lock, so it is given up quickly, and the migration tried again.
 SET LOCAL lock_timeout = '100ms';
@@ -54,6 +54,18 @@ DROP INDEX queue_ready, queue_suspects, queue_by_age;
 CREATE INDEX queue_free ON queue (stage, owner, limit_key, (CASE WHEN suspect THEN 0 ELSE priority END), due_at, id)
     WHERE host IS NULL AND NOT in_line;
 CREATE INDEX queue_by_age ON queue (stage, born_at, id) WHERE NOT in_line;
+CREATE INDEX queue_retrying ON queue (id, stage) WHERE why = 1;
+
+-- A row for each failed item, in place of an index on `items`.
+CREATE TABLE failures (
+    item bigint PRIMARY KEY,
+    stage text COLLATE "C" NOT NULL
+);
+INSERT INTO failures
+SELECT failed.* FROM jobs,
+    LATERAL (SELECT id, stage FROM items WHERE belongs(items.id, seq) AND items.state = 'failed' OFFSET 0) AS failed
+WHERE state <> 'succeeded' AND (has_failed OR state = 'cancelled');
+CREATE INDEX failures_by_stage ON failures (stage, item);
 
 -- The idempotency keys of debounced jobs and of repeats by a unique value, each with the request that came with it.
 CREATE TABLE merged_keys (
@@ -131,6 +143,16 @@ CREATE TABLE marks (
 CREATE TABLE erased (
     seq bigint PRIMARY KEY
 );
+
+-- What hosts note down about themselves: tallies of calls, spells of failure, starts and reloads.
+CREATE TABLE journal (
+    series smallint NOT NULL,
+    at bigint NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    host uuid NOT NULL,
+    body text NOT NULL,
+    PRIMARY KEY (series, at, name, host)
+) WITH (fillfactor = 80);
 
 -- What applications have submitted, until a host admits it. Nothing here is checked or can conflict,
 -- so an open transaction holds up nobody.

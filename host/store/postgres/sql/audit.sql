@@ -12,6 +12,8 @@ WITH own AS MATERIALIZED (
         UNION ALL SELECT replace(state, 'queued', 'unfinished') || ' jobs', 0, 1 FROM own
         UNION ALL SELECT 'unfinished items in stage ' || stage, unfinished, 0 FROM tallies WHERE stage <> ''
         UNION ALL SELECT 'unfinished items in stage ' || stage, 0, 1 FROM queue
+        UNION ALL SELECT 'failed items', 1, 0 FROM failures JOIN jobs ON seq = job_of(item)
+        UNION ALL SELECT 'failed items', 0, 1 FROM items JOIN jobs ON seq = job_of(items.id) WHERE items.state = 'failed'
     ) AS counts GROUP BY what
 )
 SELECT format('the count of %s is %s, but there are %s', what, counted, found) FROM totals WHERE counted <> found
@@ -32,6 +34,7 @@ UNION ALL
 SELECT format('%s rows of %s belong to no job', count(*), name) FROM (
     SELECT 'queue' AS name, id FROM queue
     UNION ALL SELECT 'items', id FROM items
+    UNION ALL SELECT 'failures', item FROM failures
     UNION ALL SELECT 'artifacts', item FROM artifacts
     UNION ALL SELECT 'stash', item FROM stash
     UNION ALL SELECT 'marks', item_id(seq, 0) FROM marks

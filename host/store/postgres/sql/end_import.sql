@@ -10,7 +10,9 @@ SELECT '', 0, count(*) FILTER (WHERE state = 'queued'), count(*) FILTER (WHERE s
     count(*) FILTER (WHERE state = 'failed'), count(*) FILTER (WHERE state = 'cancelled')
 FROM jobs;
 
+INSERT INTO failures SELECT id, stage FROM items WHERE state = 'failed';
+
 SELECT setval(pg_get_serial_sequence('jobs', 'seq'),
     greatest((SELECT max(seq) FROM jobs), (SELECT max(rank) FROM cards WHERE pile = 'erasing//')));
-ANALYZE jobs, queue, items, artifacts, stash, marks, merged_keys, cards;
+ANALYZE jobs, queue, items, failures, artifacts, stash, marks, merged_keys, cards;
 UPDATE identity SET importing = false;

@@ -3,6 +3,7 @@
 --
 -- Emitted values stop after $4 bytes, and inputs of up to $10 bytes each after $11. Artifacts whose
 -- records come to more than $6 are only counted. With no items to give, or a flow, it counts some.
+-- The two comments in capitals give way to a shortcut, where the state has one.
 WITH job AS MATERIALIZED (
     SELECT jobs.*, files.* FROM jobs, LATERAL (
         SELECT count(*) AS files, coalesce(sum(size), 0) AS records FROM (
@@ -52,13 +53,14 @@ FROM (
     FROM (
         (SELECT id, parent, stage, state, is_notice, crashes, false AS suspect, digest, NULL::bigint AS due_in,
             history, input, emitted,
-            coalesce(octet_length(emitted), (SELECT sum(octet_length(value) + 1) + 1 FROM stash
-                WHERE stash.item = items.id AND state = 'succeeded')) AS bytes,
+            CASE WHEN $4::bigint = 0 THEN nullif((state = 'succeeded')::integer, 0)
+                ELSE coalesce(octet_length(emitted), (SELECT sum(octet_length(value) + 1) + 1 FROM stash
+                    WHERE stash.item = items.id AND state = 'succeeded')) END AS bytes,
             '' AS limit_key, false AS in_line, 0::smallint AS why
          FROM items
          WHERE id >= (SELECT item_id(seq, $2) FROM job) AND id < (SELECT item_id(seq + 1, 0) FROM job)
             AND coalesce($9::text NOT IN ('queued', 'running'), true)
-            AND coalesce(stage = $8::text, true) AND coalesce(state = $9, true)
+            AND coalesce(stage = $8::text, true) AND coalesce(state = $9, true) /* FAILED */
          ORDER BY id)
         UNION ALL
         (SELECT id, parent, stage, CASE WHEN started THEN 'running' ELSE 'queued' END, is_notice, crashes, suspect,
@@ -66,7 +68,7 @@ FROM (
          FROM queue
          WHERE id >= (SELECT item_id(seq, $2) FROM job) AND id < (SELECT item_id(seq + 1, 0) FROM job)
             AND coalesce($9 IN ('queued', 'running'), true)
-            AND coalesce(stage = $8, true) AND coalesce(started = ($9 = 'running'), true)
+            AND coalesce(stage = $8, true) AND coalesce(started = ($9 = 'running'), true) /* RUNNING */
          ORDER BY id)
         ORDER BY id LIMIT $3
     ) AS own

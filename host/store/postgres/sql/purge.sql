@@ -6,6 +6,10 @@ WITH gone AS MATERIALIZED (
     DELETE FROM items WHERE ctid = ANY (ARRAY(
         SELECT place FROM gone, LATERAL (SELECT ctid AS place FROM items WHERE belongs(id, seq) OFFSET 0) AS found
         LIMIT 1000))
+), old_failures AS (
+    DELETE FROM failures WHERE ctid = ANY (ARRAY(
+        SELECT place FROM gone, LATERAL (SELECT ctid AS place FROM failures WHERE belongs(item, seq) OFFSET 0) AS found
+        LIMIT 1000))
 ), old_artifacts AS (
     DELETE FROM artifacts WHERE ctid = ANY (ARRAY(
         SELECT place FROM gone, LATERAL (SELECT ctid AS place FROM artifacts WHERE belongs(item, seq) OFFSET 0) AS found
@@ -25,6 +29,7 @@ WITH gone AS MATERIALIZED (
 ), forgotten AS (
     DELETE FROM erased WHERE seq = ANY (ARRAY(SELECT seq FROM gone))
         AND NOT EXISTS (SELECT FROM items WHERE belongs(id, seq) OFFSET 0)
+        AND NOT EXISTS (SELECT FROM failures WHERE belongs(item, seq) OFFSET 0)
         AND NOT EXISTS (SELECT FROM artifacts WHERE belongs(item, seq) OFFSET 0)
         AND NOT EXISTS (SELECT FROM stash WHERE belongs(item, seq) OFFSET 0)
         AND NOT EXISTS (SELECT FROM merged_keys WHERE seq = erased.seq OFFSET 0)

@@ -1,5 +1,5 @@
 -- Unfinished items move to a table of their own, and `items` is written once, at an item's end.
--- Nothing here reads an ended job: an index on `items`, or a new column, would read them all.
+-- Nothing here reads a job that has succeeded: an index on `items`, or a new column, would read them all.
 CREATE TABLE queue (
     key               INTEGER PRIMARY KEY,
     parent            INTEGER,
@@ -50,9 +50,10 @@ CREATE INDEX queue_free ON queue (stage, owner, limit_key, iif(suspect, 0, prior
     WHERE host IS NULL AND in_line = 0;
 CREATE INDEX queue_held ON queue (started) WHERE host IS NOT NULL;
 CREATE INDEX queue_by_age ON queue (stage, born_at) WHERE in_line = 0;
+CREATE INDEX queue_retrying ON queue (key, stage) WHERE why = 1;
 
--- These two stand in for new columns of `jobs` and `items`, and hold only rows that differ from the
--- default: a job's priority, lines, `run_at`, tick, flow and trace, and a failed item's limit key.
+-- It stands in for new columns of `jobs`, and holds only rows that differ from the default: a job's
+-- priority, lines, `run_at`, tick, flow and trace.
 CREATE TABLE terms (
     seq        INTEGER PRIMARY KEY,
     priority   INTEGER NOT NULL,
@@ -68,10 +69,19 @@ CREATE TABLE terms (
     fence      INTEGER NOT NULL,
     trace      TEXT
 ) STRICT;
-CREATE TABLE failed_keys (
+CREATE INDEX terms_by_schedule ON terms (schedule) WHERE schedule IS NOT NULL;
+
+-- A row for each failed item, in place of an index on `items`.
+CREATE TABLE failures (
     item      INTEGER PRIMARY KEY,
+    stage     TEXT NOT NULL,
     limit_key TEXT NOT NULL
 ) STRICT;
+INSERT INTO failures
+SELECT key, stage, '' FROM jobs INDEXED BY jobs_by_state
+CROSS JOIN items ON key BETWEEN seq << 24 AND ((seq + 1) << 24) - 1
+WHERE jobs.state <> 3 AND (failed_items > 0 OR jobs.state = 5) AND items.state = 4;
+CREATE INDEX failures_by_stage ON failures (stage);
 
 -- The idempotency keys of debounced jobs and of repeats by a unique value, each with the request that came with it.
 CREATE TABLE merged_keys (
@@ -137,3 +147,13 @@ CREATE TABLE marks (
 CREATE TABLE erased (
     seq INTEGER PRIMARY KEY
 ) STRICT;
+
+-- What hosts note down about themselves: tallies of calls, spells of failure, starts and reloads.
+CREATE TABLE journal (
+    series INTEGER NOT NULL,
+    at     INTEGER NOT NULL,
+    name   TEXT NOT NULL,
+    host   BLOB NOT NULL,
+    body   TEXT NOT NULL,
+    PRIMARY KEY (series, at, name, host)
+) STRICT, WITHOUT ROWID;
