@@ -1,50 +1,29 @@
-// One webhook receiver, and the checks that every test gets.
+// Ways about the page, and the checks that every test gets.
 
 import assert from "node:assert/strict";
-import { createServer } from "node:http";
-import { after, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
+import { test } from "node:test";
 import { browser } from "../support/chromium.mjs";
+import { DASHBOARD, PATIENCE, TOKEN, host, until } from "./host.mjs";
 
 export { assertAccessible } from "../support/chromium.mjs";
 
-const { RECEIVER_PORT } = process.env;
-export const { DASHBOARD, TOKEN } = process.env;
-const PATIENCE = 60_000;
+export const PHONE = { viewport: { width: 390, height: 740 }, isMobile: true, hasTouch: true, colorScheme: "dark" };
 
-export const receiver = { status: 200, ids: [] };
-const server = createServer((request, response) => {
-  receiver.ids.push(request.headers["webhook-id"]);
-  request.resume().on("end", () => response.writeHead(receiver.status, { connection: "close" }).end());
-}).listen(Number(RECEIVER_PORT), "127.0.0.1");
+export const button = (page, name) => page.getByRole("button", { name, exact: true });
+export const choice = (page, name) => page.getByRole("combobox", { name, exact: true });
+export const region = (page, name) => page.getByRole("region", { name, exact: true });
+export const says = (where, text) => where.getByText(text).first().waitFor();
+export const titled = (page, text) => page.locator("h1", { hasText: text }).waitFor({ state: "attached" });
+export const rows = (where, count) =>
+  until(`${count} rows`, async () => (await where.locator("tbody tr").count()) === count);
+export const open = (page, path) => page.goto(`${DASHBOARD}#/${path}`);
+export const short = (id) => id.slice(-8);
 
-after(() => server.close());
-
-export async function api(method, route, body) {
-  const headers = { authorization: `Bearer ${TOKEN}` };
-  const response = await fetch(`${DASHBOARD}api/${route}`, { method, headers, body: JSON.stringify(body) });
-  assert.ok(response.ok, `${route}: ${response.status}`);
-  return response.status === 204 ? null : response.json();
-}
-
-export async function until(what, holds) {
-  for (const began = Date.now(); !(await holds()); await sleep(50)) {
-    assert.ok(Date.now() - began < PATIENCE, `gave up waiting for ${what}`);
-  }
-}
-
-/** Submits a job and returns its id, once it is in `state`. */
-export async function job(state, user, dump) {
-  const { id } = await api("POST", "dump", { user, steps: { dump } });
-  await until(state, async () => (await api("GET", `v1/jobs/${id}`)).state === state);
-  return id;
-}
-
-export async function signIn(page, hash = "") {
-  await page.goto(DASHBOARD + hash);
+export async function signIn(page, path = "") {
+  await open(page, path);
   await page.getByLabel("API token").fill(TOKEN);
   await page.keyboard.press("Enter");
-  await page.locator("#page h1").waitFor();
+  await page.locator("header").waitFor();
 }
 
 /** Presses Tab until the focus is on the element. */
@@ -54,6 +33,12 @@ export async function tabTo(page, locator) {
     assert.ok(presses < 100, `the keyboard cannot reach ${locator}`);
     await page.keyboard.press("Tab");
   }
+}
+
+export async function assertFits(page) {
+  const spills = (elements) =>
+    elements.filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.ariaLabel ?? it.className);
+  assert.deepEqual(await page.locator("html, .card").evaluateAll(spills), [], page.url());
 }
 
 let hostIsInOrder = true;
@@ -77,7 +62,7 @@ export function inBrowser(name, options, body) {
       assert.deepEqual(faults, []);
     } catch (error) {
       hostIsInOrder = false;
-      console.log(faults, await page.locator("body").innerText());
+      console.log(faults, await page.locator("body").innerText(), host.log().slice(-2000));
       throw error;
     } finally {
       await context.close();

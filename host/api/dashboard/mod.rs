@@ -1,4 +1,4 @@
-//! The dashboard's files, embedded as they are written. They hold no data: the page asks the
+//! The dashboard's files, as `scripts/build-dashboard` has built them. They hold no data: the page asks the
 //! API for it, with the token that its user signs in with.
 
 use axum::Router;
@@ -12,31 +12,12 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-
-macro_rules! asset {
-    ($name:literal, $media_type:expr) => {
-        (concat!("/assets/", $name), $media_type, include_str!($name))
-    };
-}
-
 const FILES: &[(&str, &str, &str)] = &[
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
-    asset!("style.css", "text/css; charset=utf-8"),
-    asset!("icon.svg", "image/svg+xml"),
-    asset!("actions.js", SCRIPT),
-    asset!("api.js", SCRIPT),
-    asset!("dom.js", SCRIPT),
-    asset!("format.js", SCRIPT),
-    asset!("graph.js", SCRIPT),
-    asset!("job.js", SCRIPT),
-    asset!("jobs.js", SCRIPT),
-    asset!("layout.js", SCRIPT),
-    asset!("main.js", SCRIPT),
-    asset!("overview.js", SCRIPT),
-    asset!("parts.js", SCRIPT),
-    asset!("rates.js", SCRIPT),
-    asset!("system.js", SCRIPT),
+    ("/assets/icon.svg", "image/svg+xml", include_str!("icon.svg")),
+    ("/assets/main.css", "text/css; charset=utf-8", include_str!("built/main.css")),
+    ("/assets/main.js", "text/javascript; charset=utf-8", include_str!("built/main.js")),
+    ("/assets/licences.txt", "text/plain; charset=utf-8", include_str!("built/licences.txt")),
 ];
 
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {

@@ -1,0 +1,6 @@
+declare module "*.css";
+
+interface JSON {
+  /** Not every browser has it. */
+  rawJSON?: (text: string) => unknown;
+}
