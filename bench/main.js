@@ -7,6 +7,7 @@ import { cleanUpOnSignals, inFolder } from "./harness/trial.js";
 import { bigJob } from "./scenarios/big-job.js";
 import { bucket } from "./scenarios/bucket.js";
 import { heldOrder, heldOwner, heldRate, manyKeys, manyOwners, timedCrowd } from "./scenarios/crowded.js";
+import { dashboard } from "./scenarios/dashboard.js";
 import { delays } from "./scenarios/delays.js";
 import { bulk, manyPages, pages } from "./scenarios/export.js";
 import { hosts } from "./scenarios/hosts.js";
@@ -58,6 +59,7 @@ const SCENARIOS = {
   "sql-submit": sqlSubmit,
   "http-workers": httpWorkers,
   "plugin-loop": pluginLoop,
+  dashboard,
   strain,
   bucket,
 };

@@ -38,7 +38,7 @@ Scenarios: ${scenarios.join(" ")} (default: all)
   --concurrency N   of Drainline's no-op stages (default: ${OPTIONS.concurrency.default})
   --folder DIR      where the stores and files go, 12 GiB at most (default: ${OPTIONS.folder.default})
   --store NAME      sqlite or postgres, for turns, many-owners, many-keys, held-*, delays, timed-crowd, ticks,
-                    big-job and waiting (default: both)
+                    big-job, waiting and dashboard (default: both)
   --baseline FILE   another build of Drainline, which sqlite and postgres also run in each round
   --no-op FILE      another build of the no-op plugin, such as an older one that the baseline can load too
   --no-peers        runs Drainline alone, for profiling`;
