@@ -87,7 +87,8 @@ export function dashboard(run) {
       executablePath: "/usr/bin/chromium",
       args: ["--disable-gpu", "--no-proxy-server"],
     });
-    const page = await browser.newPage();
+    // Its policy would refuse the condition that is waited for below.
+    const page = await browser.newPage({ bypassCSP: true });
     await page.goto(host.url);
     await page.getByLabel("API token").fill(TOKEN);
     await page.keyboard.press("Enter");

@@ -8,11 +8,12 @@ use serde::Serialize;
 
 use super::client::{Client, is_busy};
 use super::connect::Remote;
-use super::output::time;
+use super::output::{clipped, time};
 use super::terminal::printable;
 use super::{ExitStatus, failures, hosts, stages};
 use crate::api::deployment::Stats;
 use crate::api::history::Events;
+use crate::api::owners::{Owner, OwnerList};
 use crate::pipeline::journal::{Event, EventKind};
 use crate::pipeline::{AlertLevel, Failures};
 
@@ -37,6 +38,8 @@ struct Report {
     stats: Stats,
     failures: Failures,
     events: Vec<Event>,
+    /// Of the busiest.
+    paused_owners: Vec<Owner>,
 }
 
 pub async fn run(remote: Remote) -> Result<()> {
@@ -59,6 +62,8 @@ impl Report {
         let stats: Stats = client.fetch(get("stats")).await?;
         let failures: Failures = client.fetch(get("failures")).await?;
         let Events { events } = client.fetch(get("events")).await?;
+        let OwnerList { owners: mut paused_owners, .. } = client.fetch(get("owners")).await?;
+        paused_owners.retain(|owner| owner.paused && owner.unfinished_jobs > 0);
         let verdict = match () {
             () if stats.alerts.iter().any(|alert| alert.level != AlertLevel::Notice) => {
                 Verdict::Problem
@@ -66,11 +71,11 @@ impl Report {
             () if failures.spells.iter().any(|spell| !spell.is_over) => Verdict::Failing,
             () => Verdict::Ok,
         };
-        Ok(Self { verdict, stats, failures, events })
+        Ok(Self { verdict, stats, failures, events, paused_owners })
     }
 
     fn text(&self) -> String {
-        let Self { verdict, stats, failures, events } = self;
+        let Self { verdict, stats, failures, events, paused_owners } = self;
         let mut lines = vec![String::from(match verdict {
             Verdict::Ok => "OK: the host takes jobs, and no stage is failing now",
             Verdict::Problem => "PROBLEM: something needs an operator",
@@ -80,6 +85,16 @@ impl Report {
         let mut spells = Vec::from_iter(&failures.spells);
         spells.sort_by_key(|spell| spell.is_over);
         lines.extend(spells.into_iter().take(MOST_OF_A_KIND).map(failures::spell));
+        let paused = |it: &Owner| {
+            format!(
+                "the owner {} is paused (unfinished jobs: {})",
+                clipped(&it.name),
+                it.unfinished_jobs
+            )
+        };
+        lines.extend(
+            paused_owners.iter().take(MOST_OF_A_KIND).map(|owner| printable(&paused(owner))),
+        );
         let crash = events.iter().position(|event| event.kind == EventKind::Crash);
         let notable =
             events.iter().enumerate().filter(|(place, _)| *place == 0 || Some(*place) == crash);

@@ -24,7 +24,7 @@ pub struct Alert {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum AlertLevel {
-    /// New jobs are turned away.
+    /// This host turns new jobs away.
     Refusing,
     /// Something needs an operator.
     Problem,
@@ -99,9 +99,11 @@ impl Status {
             all.push((AlertLevel::Notice, text.into()));
         }
         for HostInfo { name, refusing, .. } in hosts.iter().filter(|it| it.id != host.about.id) {
-            let text =
-                |why| (AlertLevel::Refusing, format!("The host {name} refuses new jobs: {why}"));
-            all.extend(refusing.as_ref().map(text));
+            let Some(why) = refusing else { continue };
+            // This host still takes them, and an orderly stop needs nobody.
+            let level =
+                if why == health::STOPPING { AlertLevel::Notice } else { AlertLevel::Problem };
+            all.push((level, format!("The host {name} refuses new jobs: {why}")));
         }
         all
     }

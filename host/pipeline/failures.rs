@@ -67,7 +67,14 @@ impl Status {
             causes.extend(groups.into_iter().take(CAUSES_OF_A_STAGE).filter_map(cause));
         }
         causes.sort_by_key(|cause| Reverse(cause.failed + cause.retrying));
-        Ok(Failures { spells: self.spells(since, &stages).await?, stages, causes })
+        let mut spells = self.spells(since, &stages).await?;
+        // Its last job is deleted, and others still fail.
+        for spell in spells.iter_mut().filter(|spell| !spell.is_over && spell.job.is_none()) {
+            let own = causes.iter().filter(|cause| cause.stage == spell.stage);
+            let latest = own.max_by_key(|cause| cause.last_at);
+            (spell.job, spell.error) = latest.map(|it| (it.job, it.error.clone())).unzip();
+        }
+        Ok(Failures { spells, stages, causes })
     }
 }
 

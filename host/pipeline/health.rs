@@ -11,6 +11,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A healthy store takes milliseconds.
 pub(super) const HUNG_AFTER: Duration = Duration::from_secs(5);
 
+pub(super) const STOPPING: &str = "it is stopping";
+
 /// Those that would put a new job at risk, or leave it stuck.
 pub(super) fn against_jobs(host: &Host) -> impl Iterator<Item = Trouble> {
     [host.link.danger.trouble(), host.hung.trouble(), host.artifacts.trouble()]
@@ -24,7 +26,7 @@ pub(super) fn all(host: &Host) -> impl Iterator<Item = Trouble> {
 
 /// Why this host takes no jobs, in words that stay the same for as long as that lasts.
 pub(super) fn refusing(host: &Host) -> Option<&'static str> {
-    host.door.is_shut().then_some("it is stopping").or(all(host).next().map(|it| it.what))
+    host.door.is_shut().then_some(STOPPING).or(all(host).next().map(|it| it.what))
 }
 
 /// It never returns.

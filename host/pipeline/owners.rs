@@ -36,7 +36,7 @@ impl Owners {
         owners::list(&mut self.0.store.clone(), which, most).await
     }
 
-    /// Those with any stored job whose names begin like this, in any letter case.
+    /// Those with any stored job whose names begin like this, in any letter case; and those with settings.
     pub async fn like(&self, text: &str, most: u32) -> Result<Vec<(Arc<str>, Owner)>> {
         let (store, mut prefixes) = (&self.0.store, vec![String::new()]);
         for letter in text.chars().take(LETTERS_COMPARED) {
@@ -57,7 +57,8 @@ impl Owners {
                 }
             }
         }
-        let mut names = Vec::new();
+        let with_settings = self.list(Listing::StartingWith(text), most).await?;
+        let mut names = BTreeSet::from_iter(with_settings.iter().map(|(name, _)| name.to_string()));
         for prefix in prefixes {
             names.extend(store.owners(prefix, most).await?);
         }

@@ -74,7 +74,7 @@ inBrowser("a bulk action keeps to what it counted, and says what it passed over"
   await api("DELETE", `v1/jobs/${counted[2]}`);
   await button(page, "Retry 3 jobs").click();
   await says(page, "Retried 1 of 3 jobs.");
-  await says(page, "Passed over 1: another unfinished job holds their unique value.");
+  await says(page, "Passed over 1: another unfinished job holds their unique_by value.");
   await says(page, "Passed over 1: they no longer match.");
   assert.deepEqual(
     (await jobs("pipeline=once")).map(({ state }) => state),

@@ -143,6 +143,8 @@ inBrowser(
     await page.getByRole("link", { name: short(id) }).click();
     await says(region(page, "Why"), "110 items failed, the first in convert-to-pdf-a4: out of paper");
     assert.match(await page.locator(".item").first().innerText(), /failed[^]*"n":1090/);
+    const running = await page.locator(".track .running").boundingBox();
+    assert.ok(running.width > 100, "a call that hangs is drawn from its parent's end");
     await page.getByRole("link", { name: "See them all" }).click();
     for (const first of [1110, 1130, 1150, 1170, 1190]) {
       await page.getByRole("link", { name: "More →" }).click();
@@ -167,6 +169,9 @@ for (const [screen, options] of [
           all.map((it) => ({ ...it.getBoundingClientRect().toJSON(), isCut: it.scrollWidth > it.clientWidth })),
         );
     const isInside = ({ left, right }) => left >= 0 && right <= options.viewport.width;
+    await node(STEPS[0]).waitFor();
+    assert.equal(await choice(page, "Pipeline").inputValue(), options === PHONE ? "chain" : "");
+    await choice(page, "Pipeline").selectOption("");
     await node("convert-to-pdf-letter").waitFor();
     assert.equal(await page.locator(".node.stage").count(), 32);
     for (const kind of ["hook", "source", "join", "wait"]) assert.equal(await page.locator(`.node.${kind}`).count(), 1);

@@ -33,6 +33,7 @@ inBrowser("a receiver that fails and recovers is named, with its time and error"
 
   receiver.status = 200;
   await button(page, "Wake all").click();
+  await says(page.getByRole("dialog"), /cause: errors like “.*answered 503”/);
   await button(page, "Wake 9 jobs").click();
   await reaches(export_, "failed");
   await open(page, "");
@@ -125,7 +126,7 @@ inBrowser("a banner says when jobs are being refused, and why", {}, async (page)
   await host.end("SIGTERM");
   await host.start();
   await api("DELETE", `v1/jobs/${slow}`);
-  await banner(page).locator("p").waitFor({ state: "detached" });
+  await banner(page).locator("p").first().waitFor({ state: "detached" });
 });
 
 inBrowser("after a reload it says what is in force, and nothing of a plugin that was left", {}, async (page) => {

@@ -60,8 +60,8 @@ inBrowser("with the keyboard alone, a failed notification is found and retried",
   // A refresh must leave the focus where it is.
   await page.waitForResponse(`**/jobs/${id}?*`);
   await page.keyboard.press("Enter");
-  await titled(page, "succeeded");
   await says(page, `The failed items of job ${short(id)} are queued again.`);
+  await titled(page, "succeeded");
   assert.ok(await retry.evaluate((element) => element === document.activeElement));
   assert.deepEqual(receiver.ids, [receiver.ids[0], receiver.ids[0]]);
   await says(page, "(by hand)");

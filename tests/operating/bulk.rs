@@ -20,24 +20,30 @@ async fn a_retry_by_item_stage_reruns_that_stage_and_no_other(store: Store) {
     let late = settle(&host, "dump", export("ann", emits(), gone())).await;
     let unfinished = settle(&host, "dump", export("ann", gone(), fails("away", false))).await;
 
-    let retried = bulk(&host, "retry?item_stage=notify", json!({})).await;
-    assert_eq!(retried, json!({"matched": 2, "retried": 2, "passed_over": {}}));
-    assert_eq!([calls(&host, &both).await, calls(&host, &late).await], [[1, 2], [1, 2]]);
+    for (query, times) in [("item_stage=notify", 2), ("failing=true&stage=notify", 3)] {
+        let retried = bulk(&host, &format!("retry?{query}"), json!({})).await;
+        assert_eq!(retried, json!({"matched": 2, "retried": 2, "passed_over": {}}));
+        assert_eq!([calls(&host, &both).await, calls(&host, &late).await], [[1, times]; 2]);
+    }
     let attempts = &host.job(&late).await["items"][1]["attempts"];
     assert_eq!(
         [each(attempts, "attempt"), each(attempts, "serial")],
-        [json!([1, 1]), json!([1, 2])]
+        [json!([1, 1, 1]), json!([1, 2, 3])]
     );
     let one = async |query: &str| {
         host.post(&format!("/api/v1/jobs/{late}/retry?{query}"), json!({})).await
     };
     assert_problem(&one("item_stage=dump").await, 409, "no failed item in dump");
     assert_eq!(one("dry_run=true").await.json["state"], "failed");
-    assert_eq!(calls(&host, &late).await, [1, 2]);
+    assert_eq!(calls(&host, &late).await, [1, 3]);
 
-    for (query, matched) in
-        [("", 2), ("failing=true", 3), ("item_stage=dump", 2), ("failing=true&state=queued", 1)]
-    {
+    for (query, matched) in [
+        ("", 2),
+        ("failing=true", 3),
+        ("failing=false&item_stage=dump", 0),
+        ("item_stage=dump", 2),
+        ("failing=true&state=queued", 1),
+    ] {
         assert_eq!(
             bulk(&host, &format!("retry?dry_run=true&{query}"), json!({})).await["matched"],
             matched,

@@ -58,6 +58,9 @@ async fn status_says_what_is_wrong_in_its_text_and_its_exit_status() {
     }
     assert!(failing.stdout.lines().count() <= 24);
 
+    it.run("owners pause ann").await.ok();
+    assert_contains(it.run("status").await.stdout, "the owner ann is paused");
+
     it.site.configure(&format!("max_unfinished_jobs = 1\n{CONFIG}"));
     it.host.logged("config reloaded").await;
     let refusing = it.run("status").await;
@@ -101,14 +104,14 @@ async fn bulk_commands_ask_first_and_say_what_they_passed_over() {
     let cause = text(&it.json("failures").await["causes"][0]["cause"]).to_owned();
     assert_contains(it.run("failures").await.ok(), &cause);
     assert_eq!(
-        it.run(&format!("jobs retry --all --item-stage dump --cause {cause}")).await.ok(),
+        it.run(&format!("jobs retry --all --stage dump --cause {cause}")).await.ok(),
         "retried 1 of 2 failed jobs\n  passed over 1: another unfinished job holds their unique_by value\n"
     );
     assert_eq!(it.run("jobs list --waiting paused --ids").await.ok().lines().count(), 1);
 
     it.run("jobs delete --all").await.assert_failed(2, "add --yes");
     let declined = it.answer("jobs delete --all --owner ann", "\n").await;
-    declined.assert_failed(1, "delete these 2 jobs (owner = ann)? [y/N]");
+    declined.assert_failed(1, "jobs that match (owner = ann): 2; delete them? [y/N]");
     assert_eq!(
         it.answer("jobs cancel --all", "Y\r\n").await.ok(),
         "cancelled 1 of 1 unfinished jobs\n"

@@ -136,9 +136,25 @@ async fn hosts_add_up_their_calls_and_know_which_of_them_refuses_jobs() {
             .is_some_and(|it| it.contains("refuses new jobs"))
     };
     until("the other host's alert", told).await;
+    assert_eq!(second.stats().await["alerts"][0]["level"], "problem", "this one still takes jobs");
     second.kill().await;
     until("the crash", async || {
         list(&read(&first, "events").await["events"]).iter().any(|it| it["kind"] == "crash")
     })
     .await;
+}
+
+#[tokio::test]
+async fn another_host_that_is_stopping_is_only_a_notice() {
+    let (cluster, config) = (Cluster::new(), CONFIG.replace("mode = \"save\"", "grace = '10m'"));
+    let (leaving, _site) = cluster.host(&config).await;
+    let id = leaving.submit("dump", export("ann", json!([{"do": "sleep"}]), json!([]))).await;
+    leaving.job_when(&id, |job| job["state"] == "running").await;
+    let (staying, _site) = cluster.host(&config).await;
+    leaving.signal(Signal::TERM);
+    until("the notice", async || {
+        each(&staying.stats().await["alerts"], "level") == json!(["notice"])
+    })
+    .await;
+    assert_eq!(leaving.stats().await["alerts"][0]["level"], "refusing");
 }

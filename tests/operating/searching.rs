@@ -140,9 +140,13 @@ async fn owners_are_suggested_and_limits_show_their_use(store: Store) {
         host.submit("dump", export(user, json!([{"do": "sleep"}]), json!([]))).await;
     }
     until("two calls", async || host.stage("dump").await["running"] == 2).await;
-    for (like, names) in
-        [("mcd", json!(["McDuff", "mcduff"])), ("%C3%A9M", json!(["Émile"])), ("mx", json!([]))]
-    {
+    Reply::to(host.request(Method::PUT, "/api/v1/owners/idle").json(&json!({"weight": 2}))).await;
+    for (like, names) in [
+        ("mcd", json!(["McDuff", "mcduff"])),
+        ("%C3%A9M", json!(["Émile"])),
+        ("id", json!(["idle"])),
+        ("mx", json!([])),
+    ] {
         assert_eq!(
             each(&read(&host, &format!("owners?like={like}")).await["owners"], "name"),
             names

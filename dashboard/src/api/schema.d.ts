@@ -140,7 +140,7 @@ export interface paths {
         put?: never;
         /**
          * Retry every failed job that matches
-         * @description With `failing`, `cause` or `item_stage`, it also takes unfinished jobs that have a failed item.
+         * @description With `failing`, `cause` or `item_stage`, it also takes unfinished jobs that have a failed item, and with a stage it reruns that stage alone.
          */
         post: operations["retry_jobs"];
         delete?: never;
@@ -1552,7 +1552,7 @@ export interface components {
             /** Format: int64 */
             stopped_after_ms: number;
         };
-        /** @description Failed calls of one stage, with no pause of five minutes between them. */
+        /** @description Failed calls of one stage, with no long pause between them but for a backoff. */
         Spell: {
             error?: string | null;
             /** Format: int64 */

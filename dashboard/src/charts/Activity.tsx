@@ -6,7 +6,7 @@ import { coarse, count, duration, rough, sum } from "../format";
 import { Card, Loaded, Quiet, Time } from "../parts/basics";
 import { linkWith } from "../route";
 import { Chart, MARKS } from "./Chart";
-import { type History, PERIODS, column, describe, period } from "./history";
+import { type History, PERIODS, column, describe, gaps, period } from "./history";
 
 const MOST_NAMED = 6;
 
@@ -29,19 +29,13 @@ export function Activity({ from, events = [] }: { from: Polled<History>; events?
         </nav>
       }
     >
-      <Loaded from={from}>
-        {(history) => (
-          <Charts
-            history={history}
-            events={events.filter((it) => it.kind in MARKS && Date.parse(it.at) >= (history.times[0] ?? 0))}
-          />
-        )}
-      </Loaded>
+      <Loaded from={from}>{(history) => <Charts history={history} all={events} />}</Loaded>
     </Card>
   );
 }
 
-function Charts({ history, events }: { history: History; events: Event[] }) {
+function Charts({ history, all }: { history: History; all: Event[] }) {
+  const events = all.filter(({ kind, at }) => kind in MARKS && Date.parse(at) >= (history.times[0] ?? 0));
   const calls = column(history, allCalls);
   const outcomes = [
     { name: "failed", tone: "failed", values: column(history, (it) => it.calls.failed) },
@@ -62,7 +56,7 @@ function Charts({ history, events }: { history: History; events: Event[] }) {
     { name: "longest", tone: "paused", values: column(history, (it) => it.longest_wait_ms, Math.max) },
     { name: "oldest item", tone: "queued", values: column(history, (it) => it.oldest_age_ms, Math.max) },
   ];
-  const shared = { history, events };
+  const shared = { history, events, gaps: gaps(history, all) };
   return (
     <>
       <div class="charts">

@@ -24,6 +24,8 @@ interface Props {
   isCount?: boolean;
   format: (value: number) => string;
   events: Event[];
+  /** For each step, whether no host ran. A line has a gap there. */
+  gaps: boolean[];
 }
 
 export const MARKS: Partial<Record<Event["kind"], { sign: string; tone: string }>> = {
@@ -103,10 +105,12 @@ function options(box: HTMLElement, latest: () => Props, point: (index: number | 
 }
 
 /** The last series is drawn first, so that in a stack each lower one covers part of it. */
-function columns({ history: { times, stepMs }, series, isCount }: Props): uPlot.AlignedData {
+function columns({ history: { times, stepMs }, series, isCount, gaps }: Props): uPlot.AlignedData {
   let below = times.map(() => 0);
   const tops = series.map(({ values }) =>
-    isCount ? (below = values.map((value, index) => value + (below[index] ?? 0))) : values,
+    isCount
+      ? (below = values.map((value, index) => value + (below[index] ?? 0)))
+      : values.map((value, index) => (gaps[index] ? null : value)),
   );
   return [times.map((at) => (at + stepMs / 2) / 1000), ...tops.toReversed()];
 }

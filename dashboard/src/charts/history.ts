@@ -59,3 +59,11 @@ export function column({ times, stepMs, points }: History, of: (point: Point) =>
   }
   return values;
 }
+
+/** For each step: whether it has no figures, and the last that is known before its end is a stop or a crash. */
+export function gaps(history: History, events: Event[]) {
+  const points = column(history, () => 1);
+  const lives = events.filter(({ kind }) => kind === "start" || kind === "stop" || kind === "crash");
+  const last = (time: number) => lives.find(({ at }) => Date.parse(at) < time + history.stepMs)?.kind ?? "start";
+  return history.times.map((time, index) => points[index] === 0 && last(time) !== "start");
+}

@@ -8,6 +8,8 @@ import type { Edge, Node } from "./model";
 
 /** Smaller names cannot be read, so unless it is told to fit, it scrolls instead. */
 const LEAST_SCALE = 0.7;
+/** What a graph that is told to fit may take of the window. */
+const SHARE_OF_HEIGHT = 0.7;
 
 interface Props {
   nodes: Node[];
@@ -33,7 +35,10 @@ export function Graph({ nodes, edges, failing = [], zoom, followed, href, onScal
   const shape = JSON.stringify([nodes.map(({ id, note }) => [id, note]), edges]);
   const plan = useMemo(() => (room > 0 && nodes.length > 0 ? layOut(nodes, edges, room) : null), [shape, room]);
   const fit = Math.min(1, room / (plan?.width ?? 1));
-  const scale = zoom === "fit" ? fit : (zoom ?? Math.max(fit, LEAST_SCALE));
+  const scale =
+    zoom === "fit"
+      ? Math.min(fit, (SHARE_OF_HEIGHT * innerHeight) / (plan?.height ?? 1))
+      : (zoom ?? Math.max(fit, LEAST_SCALE));
   useLayoutEffect(() => {
     onScale?.(scale);
     const [element, box] = [

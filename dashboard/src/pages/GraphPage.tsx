@@ -1,22 +1,30 @@
 // The graph with all the room, a zoom, and a way to walk along its edges.
 
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import type { Stats } from "../api/types";
 import { Graph, GraphLegend } from "../graph/Graph";
 import { type Edge, type Node, model, only } from "../graph/model";
 import { Heading, Quiet } from "../parts/basics";
 import { Select } from "../parts/fields";
-import { linkWith, route } from "../route";
+import { go, linkWith, route } from "../route";
 import { useFailures } from "./overview/Causes";
 
 /** More would hide the flow, so they are drawn only when asked for. */
 const MOST_FAILURE_EDGES = 6;
+const MOST_ON_A_PHONE = 10;
 const ZOOM = { step: 1.25, least: 0.1, most: 2 };
 
 export function GraphPage({ stats }: { stats: Stats }) {
   const { pipeline, follow, zoom, failures } = route.value.query;
   const { nodes, edges } = pipeline ? only(pipeline, model(stats)) : model(stats);
   const followed = nodes.find(({ id }) => id === follow);
+  useLayoutEffect(() => {
+    // A phone has room for one pipeline's stages side by side, but not for all.
+    const isWhole = Object.keys(route.value.query).length === 0 && stats.pipelines.length > 1;
+    if (isWhole && nodes.length > MOST_ON_A_PHONE && matchMedia("(max-width: 600px)").matches) {
+      go(linkWith({ pipeline: stats.pipelines[0]?.name }), { replace: true });
+    }
+  }, []);
   const [scale, setScale] = useState(1);
   const within = (value: number) => Math.min(ZOOM.most, Math.max(ZOOM.least, value));
   const zoomed = (factor: number) => linkWith({ zoom: within(scale * factor).toFixed(2) });

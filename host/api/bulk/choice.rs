@@ -16,6 +16,7 @@ use crate::pipeline::{Allowed, Jobs, Search, object_text};
 #[serde(deny_unknown_fields)]
 pub struct BulkBody {
     /// From a dry run. No job but those that it counted is touched.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub counted: Option<String>,
 }
 

@@ -49,7 +49,7 @@ with_filters! { pub struct RetryQuery {
 
 /// Retry every failed job that matches
 ///
-/// With `failing`, `cause` or `item_stage`, it also takes unfinished jobs that have a failed item.
+/// With `failing`, `cause` or `item_stage`, it also takes unfinished jobs that have a failed item, and with a stage it reruns that stage alone.
 #[utoipa::path(post, path = "/api/v1/jobs/retry", tag = "jobs",
     params(RetryQuery),
     request_body = Option<BulkBody>,
@@ -72,14 +72,17 @@ pub(super) async fn retry_jobs(
     }
     let is_by_item =
         query.failing == Some(true) || query.item_stage.is_some() || query.cause.is_some();
-    if is_by_item {
-        filter.failing = Some(Failing::ForGood);
-    } else if filter.state.replace(State::Failed).is_some_and(|state| state != State::Failed) {
+    let is_other_state = !is_by_item && *filter.state.get_or_insert(State::Failed) != State::Failed;
+    if is_other_state || query.failing == Some(false) {
         return Ok(Json(RetryCounts::default()));
     }
+    filter.failing = is_by_item.then_some(Failing::ForGood);
+    let asked = Rerun {
+        stage: filter.stage.as_deref().filter(|_| is_by_item).map(Into::into),
+        is_trial: false,
+    };
     let Choice { matched, changed, ids, counted } =
         Choice::make(&app.jobs, &search, &body, query.dry_run == Some(true)).await?;
-    let asked = Rerun { stage: query.item_stage.map(Into::into), is_trial: false };
     let retry = |jobs: Jobs, ids: Vec<JobId>| {
         let asked = asked.clone();
         async move { try_join_all(ids.iter().map(|id| jobs.retry(*id, &asked))).await }

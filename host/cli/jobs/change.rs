@@ -101,12 +101,29 @@ async fn in_bulk(
     chosen: Chosen,
     only: &impl Serialize,
 ) -> Result<()> {
+    let Filters { state, stage, failing, cause, .. } = &chosen.filters;
+    let is_by_item = *failing == Some(true) || cause.is_some();
     let (did, jobs) = match verb {
         Verb::Retry => ("retried", "failed jobs"),
         Verb::Wake => ("woke", "unfinished jobs"),
         Verb::Cancel => ("cancelled", "unfinished jobs"),
+        Verb::Delete if stage.is_some() && !is_by_item => {
+            ("deleted", "jobs with an unfinished item in that stage")
+        }
         Verb::Delete => ("deleted", "jobs"),
     };
+    let jobs = if state.is_some() { "jobs" } else { jobs };
+    match verb {
+        Verb::Retry if stage.is_some() && !is_by_item => {
+            eprintln!(
+                "note: all that failed in these jobs runs again; --item-stage reruns one stage alone"
+            );
+        }
+        Verb::Wake if stage.is_some() => {
+            eprintln!("note: these jobs' items in other stages are woken too")
+        }
+        _ => {}
+    }
     let post = || {
         client
             .request(Method::POST, &["v1", "jobs", &word(verb)])
@@ -127,11 +144,15 @@ async fn in_bulk(
         );
         let filters =
             if filters.is_empty() { "no filter".into() } else { printable(&filters.join(", ")) };
-        agree(format!("{} these {} {jobs} ({filters})?", word(verb), counts.matched)).await?;
+        agree(format!("{jobs} that match ({filters}): {}; {} them?", counts.matched, word(verb)))
+            .await?;
         counts = send(false, counts.counted).await?;
     }
     let Counts { matched, done, passed_over, .. } = &counts;
     out.print(&counts, || match chosen.dry_run {
+        _ if *matched == 0 && verb == Verb::Retry && is_by_item => {
+            "no job with a failed item matches; for items in backoff, use `jobs wake`".into()
+        }
         _ if *matched == 0 && verb == Verb::Retry => {
             "no failed job matches; `jobs list --state failed` shows those there are".into()
         }

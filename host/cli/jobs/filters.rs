@@ -11,13 +11,13 @@ use crate::engine::{Priority, State};
 pub struct Filters {
     /// Only jobs in this state
     #[arg(long, ignore_case = true)]
-    state: Option<State>,
+    pub state: Option<State>,
     /// Only this pipeline's jobs
     #[arg(long)]
     pipeline: Option<String>,
     /// Only jobs with an item in this stage
     #[arg(long)]
-    stage: Option<String>,
+    pub stage: Option<String>,
     /// Only jobs with this value at their pipeline's owner_by
     #[arg(long)]
     pub owner: Option<String>,
@@ -36,13 +36,15 @@ pub struct Filters {
     /// Only jobs that were submitted with this key
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
+    /// Only jobs whose id begins or ends with these hex digits
+    #[arg(long, value_name = "DIGITS")]
+    id: Option<String>,
     /// Only jobs with an item that has failed or is in backoff, even if they are unfinished
-    #[arg(long)]
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    failing: bool,
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub failing: Option<bool>,
     /// Only jobs that are failing for this cause, from `drainline failures`
     #[arg(long)]
-    cause: Option<String>,
+    pub cause: Option<String>,
     /// Only jobs with an item that waits for this reason
     #[arg(long, ignore_case = true, value_name = "REASON")]
     waiting: Option<Reason>,

@@ -69,7 +69,7 @@ enum Action {
     Retry {
         #[command(flatten)]
         chosen: Chosen,
-        /// Only this stage's failed items. --stage chooses jobs, and reruns all that failed in them
+        /// Only this stage's failed items. --stage by itself chooses jobs, and reruns all that failed in them
         #[arg(long, value_name = "STAGE", conflicts_with = "stage")]
         item_stage: Option<String>,
     },

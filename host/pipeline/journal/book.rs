@@ -13,6 +13,8 @@ use crate::store::{JournalQuery, JournalRow, StageStats};
 pub const MINUTE: i64 = 60_000;
 /// A failure after a longer pause begins a new spell.
 pub const LONGEST_LULL: i64 = 5 * MINUTE;
+/// The same while nothing has succeeded since a failure that is tried again, which may take an hour.
+const LONGEST_BACKOFF: i64 = 90 * MINUTE;
 const SAVED_AT_ONCE: usize = 2000;
 /// While the store is down, the oldest tallies beyond these are dropped.
 const MOST_UNSAVED: usize = 50_000;
@@ -118,6 +120,16 @@ pub struct Streak {
     pub last: (JobId, u32),
     /// Whether a call has succeeded since.
     pub has_recovered: bool,
+    /// Whether that item had attempts left.
+    pub is_retried: bool,
+}
+
+impl Streak {
+    /// Whether a failure at this time belongs to it.
+    pub fn lasts_until(&self, at: i64) -> bool {
+        let is_waiting = self.is_retried && !self.has_recovered;
+        at - self.to <= if is_waiting { LONGEST_BACKOFF } else { LONGEST_LULL }
+    }
 }
 
 pub struct Book {
@@ -143,13 +155,21 @@ impl Book {
                 *has_changed |= !std::mem::replace(&mut streak.has_recovered, true);
             }
             (CallOutcome::Failed, known) => {
-                let going = known.filter(|(it, _)| now - it.to <= LONGEST_LULL);
+                let going = known.filter(|(it, _)| it.lasts_until(now));
                 let (from, calls) = going.map_or((now, 0), |(it, _)| (it.from, it.calls));
                 if calls == 0 {
                     self.sum_up(now);
                 }
                 let last = (item.job, item.number);
-                let streak = Streak { from, to: now, calls: calls + 1, last, has_recovered: false };
+                let is_retried = matches!(call.reason.as_deref(), Some("transient" | "timeout"));
+                let streak = Streak {
+                    from,
+                    to: now,
+                    calls: calls + 1,
+                    last,
+                    has_recovered: false,
+                    is_retried,
+                };
                 self.streaks.insert(stage.clone(), (streak, true));
             }
             _ => {}
@@ -252,6 +272,19 @@ mod tests {
             worked_ms: 0,
         };
         book.note_call(&"a".into(), ItemId { job: JobId::nil(), number: 0 }, &call, now);
+    }
+
+    #[test]
+    fn a_long_backoff_is_no_recovery() {
+        let mut book = Book::new(HostId::nil());
+        for minutes in [0, 20, 80] {
+            note(&mut book, CallOutcome::Failed, minutes * MINUTE);
+        }
+        note(&mut book, CallOutcome::Succeeded, 81 * MINUTE);
+        note(&mut book, CallOutcome::Failed, 90 * MINUTE);
+        let rows = book.next_to_save(90 * MINUTE).into_iter();
+        let spells = rows.filter(|row| row.series == Series::Spells as i16).map(|row| row.at);
+        assert_eq!(Vec::from_iter(spells), [90 * MINUTE, 0]);
     }
 
     #[test]

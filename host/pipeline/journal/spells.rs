@@ -16,7 +16,7 @@ const ROWS_AT_ONCE: u32 = 2000;
 /// Beside those that are not over.
 const MOST_OVER: usize = 20;
 
-/// Failed calls of one stage, with no pause of five minutes between them.
+/// Failed calls of one stage, with no long pause between them but for a backoff.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Spell {
     pub stage: String,
@@ -45,7 +45,7 @@ impl Status {
         streaks.sort_by(|(a, this), (b, that)| (a, this.from).cmp(&(b, that.from)));
         // Several hosts, or runs of one, may have seen the same spell.
         streaks.dedup_by(|(stage, later), (same, kept)| {
-            let joins = stage == same && later.from - kept.to <= LONGEST_LULL;
+            let joins = stage == same && kept.lasts_until(later.from);
             if joins {
                 let (from, calls) = (kept.from, kept.calls + later.calls);
                 *kept = Streak {
@@ -59,7 +59,7 @@ impl Status {
         streaks.sort_by_key(|(_, streak)| Reverse(streak.to));
 
         let (mut spells, mut unmet) = (Vec::<Spell>::new(), Vec::from_iter(counts));
-        for (stage, Streak { from, to, calls, last: (job, first), has_recovered }) in streaks {
+        for (stage, Streak { from, to, calls, last: (job, first), has_recovered, .. }) in streaks {
             let is_fresh = super::now() - to <= if has_recovered { MINUTE } else { LONGEST_LULL };
             let now = unmet.extract_if(.., |counts| counts.stage == stage).next();
             let is_over = now.is_none_or(|counts| counts.retrying == 0 && !is_fresh);

@@ -8,7 +8,7 @@ import { Card, Empty, Loaded as Shown, Pager, Quiet, STATES, StageLink } from ".
 import { linkWith, route } from "../../route";
 import { ItemView } from "./ItemView";
 import { Timeline } from "./Timeline";
-import { type Loaded, readItems } from "./load";
+import { type Loaded, readItems, readParents } from "./load";
 
 const FEW = 4;
 
@@ -59,11 +59,11 @@ const List = ({ items }: { items: Item[] }) =>
   );
 
 function Page({ job, state, stage, cursor }: { job: Job; state?: State; stage?: string; cursor?: string }) {
-  const page = usePoll(
-    ["items", job.id, state, stage, cursor],
-    () => readItems(job.id, { state, stage, cursor }),
-    pace(job),
-  );
+  const read = async () => {
+    const found = await readItems(job.id, { state, stage, cursor });
+    return { ...found, parents: await readParents(job.id, found.items) };
+  };
+  const page = usePoll(["items", job.id, state, stage, cursor], read, pace(job));
   const what = [state, stage && `in ${stage}`].filter(Boolean).join(" ");
   const back = <a href={linkWith({ state: undefined, stage: undefined, cursor: undefined })}>Back to the summary</a>;
   return (
@@ -78,12 +78,12 @@ function Page({ job, state, stage, cursor }: { job: Job; state?: State; stage?: 
           )}
         </Shown>
       </Card>
-      {page.data && page.data.items.length > 0 && <Timeline job={job} items={page.data.items} />}
+      {page.data && page.data.items.length > 0 && <Timeline job={job} {...page.data} />}
     </>
   );
 }
 
-export function Items({ job, total, items }: Loaded) {
+export function Items({ job, total, items, parents }: Loaded) {
   const { state, stage, cursor } = route.value.query;
   const isCut = items.length < total;
   const aside = isCut && (
@@ -101,7 +101,7 @@ export function Items({ job, total, items }: Loaded) {
         <Page job={job} state={STATES.find((it) => it === state?.toLowerCase())} stage={stage} cursor={cursor} />
       ) : (
         <>
-          <Timeline job={job} items={items} />
+          <Timeline job={job} items={items} parents={parents} />
           <Card title="Items" aside={aside}>
             <List items={items} />
           </Card>

@@ -32,7 +32,7 @@ function pieces(item: Item, born: number | undefined, end: number) {
   return all;
 }
 
-export function Timeline({ job, items }: { job: Job; items: Item[] }) {
+export function Timeline({ job, items, parents }: { job: Job; items: Item[]; parents: Item[] }) {
   const start = Date.parse(job.created_at);
   const end = Math.max(
     job.finished_at ? Date.parse(job.finished_at) : now(),
@@ -40,11 +40,12 @@ export function Timeline({ job, items }: { job: Job; items: Item[] }) {
     ...items.map((item) => ended(item) ?? 0),
   );
   const place = (at: number) => (100 * (Math.max(at, start) - start)) / (end - start);
-  const born = ({ id, parent }: Item) => (itemNumber(id) === "0" ? start : ended(items.find((it) => it.id === parent)));
+  const born = ({ id, parent }: Item) =>
+    itemNumber(id) === "0" ? start : ended([...items, ...parents].find((it) => it.id === parent));
   const key = [
     ["resting", "not due"],
     ["queued", "waiting"],
-    ["running", "under way"],
+    ["running", "waited, now running"],
     ["succeeded", "succeeded"],
     ["failed", "failed"],
     ["saved", "set aside"],

@@ -2,7 +2,7 @@
 
 import { api, body, exactBody, isRefusal } from "../../api/client";
 import type { Item, State } from "../../api/types";
-import { sum } from "../../format";
+import { itemNumber, sum } from "../../format";
 import { STATES } from "../../parts/basics";
 import { countItems } from "../jobs/JobTable";
 
@@ -26,6 +26,18 @@ export const readItems = (id: string, which: Which) =>
     }),
   );
 
+/** Those of the unfinished items that are not among them. An item's time begins at its parent's end. */
+export async function readParents(id: string, items: Item[]) {
+  const needed = items.filter(
+    ({ state, attempts }) => (state === "running" || state === "queued") && attempts.length === 0,
+  );
+  const missing = new Set(
+    needed.flatMap(({ parent }) => (parent && !items.some((it) => it.id === parent) ? parent : [])),
+  );
+  const pages = [...missing].slice(0, FEW).map((parent) => readItems(id, { cursor: itemNumber(parent), limit: 1 }));
+  return (await Promise.all(pages)).flatMap((page) => page.items);
+}
+
 /** Null if there is no such job. */
 export async function readJob(id: string) {
   try {
@@ -35,8 +47,8 @@ export async function readJob(id: string) {
     const reads = total > PAGE && urgent.length > 0 ? urgent.map((state) => ({ state, limit: FEW })) : [{}];
     const pages = await Promise.all(reads.map((which) => readItems(id, which)));
     // An item may change its state between two of these.
-    const items = new Map(pages.flatMap((page) => page.items).map((item) => [item.id, item]));
-    return { job, total, items: [...items.values()] };
+    const items = [...new Map(pages.flatMap((page) => page.items).map((item) => [item.id, item])).values()];
+    return { job, total, items, parents: await readParents(id, items) };
   } catch (error) {
     if (isRefusal(error, 404)) return null;
     throw error;

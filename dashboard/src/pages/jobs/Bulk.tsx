@@ -1,16 +1,17 @@
 // Acts on all the jobs that match: it counts them, asks, and then touches those alone.
 
 import { api, body } from "../../api/client";
-import type { Filters, PassedOver } from "../../api/types";
+import type { Filters, PassedOver, State } from "../../api/types";
 import { count, plural, sum } from "../../format";
 import { Action } from "../../parts/Action";
 import { ask } from "../../parts/dialogs";
 import type { News } from "../../parts/toasts";
 import { route } from "../../route";
+import { CauseName } from "../overview/Causes";
 import { readFilters, spell } from "./filters";
 
 const PASSED_OVER: Record<keyof PassedOver, string> = {
-  conflict: "another unfinished job holds their unique value",
+  conflict: "another unfinished job holds their unique_by value",
   artifacts_expired: "the files that they need have expired",
   joins_over: "their joins have run without the failed items",
   refused: "they were refused as they came in",
@@ -33,6 +34,8 @@ interface Kind {
   done: string;
   /** The jobs that it is for. */
   noun: string;
+  /** No job in these states is one of them. */
+  notFor: State[];
   effect: (filters: Filters) => string;
   send: (filters: Filters, dry_run: boolean, counted?: string) => Promise<Counts>;
   isFinal?: boolean;
@@ -48,13 +51,18 @@ const sender =
 const still = ({ stage, state, failing, cause }: Filters) =>
   stage && !state && !failing && !cause ? ` Only those with an unfinished item in ${stage} are counted.` : "";
 
+const ENDED: State[] = ["succeeded", "failed", "cancelled"];
+
 const KINDS: Kind[] = [
   {
     verb: "Retry",
     done: "Retried",
     noun: "job with a failed item",
+    notFor: ["cancelled"],
     effect: ({ stage }) =>
-      stage ? `Only their failed items in ${stage} run again.` : "All their failed items run again.",
+      stage
+        ? `Only their failed items in ${stage} run again, whatever each failed of.`
+        : "All their failed items run again.",
     send: ({ stage, ...filters }, dry_run, counted) => {
       const query = { failing: true, ...filters, item_stage: stage, dry_run };
       return body(api.POST("/api/v1/jobs/retry", { params: { query }, body: { counted } }));
@@ -64,13 +72,15 @@ const KINDS: Kind[] = [
     verb: "Wake",
     done: "Woke",
     noun: "unfinished job",
-    effect: (filters) => `Their items that wait for a time are due at once.${still(filters)}`,
+    notFor: ENDED,
+    effect: (filters) => `All their items that wait for a time, in any stage, are due at once.${still(filters)}`,
     send: sender("wake"),
   },
   {
     verb: "Cancel",
     done: "Cancelled",
     noun: "unfinished job",
+    notFor: ENDED,
     effect: (filters) => `Their running calls are stopped, and they can never be retried.${still(filters)}`,
     send: sender("cancel"),
     isFinal: true,
@@ -79,22 +89,25 @@ const KINDS: Kind[] = [
     verb: "Delete",
     done: "Deleted",
     noun: "job",
+    notFor: [],
     effect: (filters) => `They are erased for good, with their files and logs.${still(filters)}`,
     send: sender("delete"),
     isFinal: true,
   },
 ];
 
-async function run({ verb, done, noun, effect, send, isFinal }: Kind): Promise<string | News | undefined> {
+async function run({ verb, done, noun, notFor, effect, send, isFinal }: Kind): Promise<string | News | undefined> {
   // Read now, since the field that has just lost the focus may have changed them.
   const filters = readFilters(route.peek().query);
+  if (filters.state && notFor.includes(filters.state))
+    return `${verb} does nothing to jobs whose state is ${filters.state}.`;
   const { matched, counted } = await send(filters, true);
-  if (matched === 0) return `No ${noun} matches these filters.`;
+  if (matched === 0) return `No ${noun} matches these filters.${verb === "Retry" ? "" : still(filters)}`;
   const named = spell(filters).map(([name, value]) => (
     <li key={name}>
       {name}:{" "}
       <b>
-        <bdi>{value}</bdi>
+        <bdi>{name === "cause" ? <CauseName cause={value} /> : value}</bdi>
       </b>
     </li>
   ));

@@ -7,6 +7,7 @@ import { clip } from "../../format";
 import { Heading, Loaded, Pager, STATES } from "../../parts/basics";
 import { Moment, Select, Text } from "../../parts/fields";
 import { type Query, linkWith, route } from "../../route";
+import { CauseName } from "../overview/Causes";
 import { Bulk } from "./Bulk";
 import { JobTable } from "./JobTable";
 import { AGES, PRIORITIES, REASONS, readFilters } from "./filters";
@@ -116,8 +117,13 @@ function FilterForm({ stats, query }: { stats: Stats; query: Query }) {
       </div>
       {query.cause && (
         <p class="padded">
-          Only jobs that are failing for one cause.{" "}
-          <a href={linkWith({ cause: undefined, failing: "true", cursor: undefined })}>Show every cause</a>
+          Only jobs that are failing for one cause:{" "}
+          <b>
+            <bdi>
+              <CauseName cause={query.cause} />
+            </bdi>
+          </b>
+          . <a href={linkWith({ cause: undefined, failing: "true", cursor: undefined })}>Show every cause</a>
         </p>
       )}
       <details open={RARER.some((name) => query[name]) || undefined}>

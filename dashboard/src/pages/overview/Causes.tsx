@@ -12,6 +12,12 @@ const FEW = 6;
 
 export const useFailures = () => usePoll(["failures"], () => body(api.GET("/api/v1/failures")), 3000);
 
+/** By its latest error. */
+export function CauseName({ cause }: { cause: string }) {
+  const found = useFailures().data?.causes.find((it) => it.cause === cause);
+  return <>{found ? `errors like “${clip(found.error, 120)}”` : cause}</>;
+}
+
 export function Causes({ causes }: { causes: Cause[] }) {
   if (causes.length === 0) return null;
   const shown = route.value.query.causes ? causes : causes.slice(0, FEW);

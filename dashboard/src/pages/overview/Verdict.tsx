@@ -1,15 +1,16 @@
 // Answers in sentences: is anything wrong, and since when?
 
-import { now } from "../../api/client";
-import type { Event, Failures, Spell, Stats } from "../../api/types";
+import { api, body, now } from "../../api/client";
+import { usePoll } from "../../api/poll";
+import type { Event, Failures, Owner, Spell, Stats } from "../../api/types";
 import { clip, plural, sum } from "../../format";
-import { JobLink, StageLink, Time } from "../../parts/basics";
+import { JobLink, OwnerLink, StageLink, Time } from "../../parts/basics";
 import { jobsLink } from "../../route";
 
 const DAY_MS = 86_400_000;
 const MOST_OF_A_KIND = 4;
 
-function headline({ alerts, stages }: Stats, { spells, stages: counts }: Failures): [string, string] {
+function headline({ alerts, stages }: Stats, { spells, stages: counts }: Failures, owners: Owner[]): [string, string] {
   const [failing, failed] = [spells.filter((it) => !it.is_over), sum(counts, (it) => it.failed)];
   if (alerts.some(({ level }) => level === "refusing")) return ["failed", "New jobs are being refused"];
   if (failing.length > 0)
@@ -19,7 +20,8 @@ function headline({ alerts, stages }: Stats, { spells, stages: counts }: Failure
     ];
   if (alerts.some(({ level }) => level === "problem")) return ["failed", "The host has a problem"];
   if (failed > 0) return ["paused", `Nothing is failing now, but ${plural(failed, "item")} failed earlier`];
-  if (stages.some(({ paused }) => paused)) return ["paused", "Nothing is failing, but work is paused"];
+  if (owners.length > 0 || stages.some(({ paused }) => paused))
+    return ["paused", "Nothing is failing, but work is paused"];
   return ["succeeded", "Nothing is wrong now"];
 }
 
@@ -55,7 +57,9 @@ export function SpellLine({ spell: { stage, from, to, failed_calls, is_over, job
 }
 
 export function Verdict({ stats, failures, events = [] }: { stats: Stats; failures: Failures; events?: Event[] }) {
-  const [tone, text] = headline(stats, failures);
+  const busiest = usePoll(["busiest"], () => body(api.GET("/api/v1/owners")), 5000).data?.owners ?? [];
+  const owners = busiest.filter(({ paused, unfinished_jobs }) => paused && unfinished_jobs > 0);
+  const [tone, text] = headline(stats, failures, owners);
   const spells = [
     ...failures.spells.filter((it) => !it.is_over),
     ...failures.spells.filter((it) => it.is_over).slice(0, MOST_OF_A_KIND),
@@ -81,6 +85,11 @@ export function Verdict({ stats, failures, events = [] }: { stats: Stats; failur
               </li>
             ),
         )}
+        {owners.slice(0, MOST_OF_A_KIND).map(({ name, unfinished_jobs }) => (
+          <li key={name} class="dot paused">
+            The owner <OwnerLink name={name} /> is paused, with {plural(unfinished_jobs, "unfinished job")}.
+          </li>
+        ))}
       </ul>
     </section>
   );
