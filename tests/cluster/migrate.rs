@@ -54,6 +54,9 @@ async fn jobs_checkpoints_artifacts_and_links_move_to_postgres_and_s3() {
     let repeated = submit_with_key(&host, "k", &request).await;
     assert_eq!((repeated.status, &repeated.json["id"]), (200, &done["id"]));
     assert_eq!(host.get("/api/v1/shutdowns").await.json["shutdowns"][0]["signal"], "SIGTERM");
+    let events = host.get("/api/v1/events").await.json;
+    assert_eq!(each(&events["events"], "kind"), json!(["start", "stop", "start"]));
+    assert_eq!(host.get("/api/v1/jobs?failing=true").await.json["jobs"], json!([failed]));
 
     let job = host.job_when(&saved, |job| job["items"][1]["blocked"].is_string()).await;
     assert_eq!(wear(&job["items"][0]), [1, 1, 0]);

@@ -9,6 +9,12 @@ import { Chart, MARKS } from "./Chart";
 import { type History, PERIODS, column, describe, gaps, period } from "./history";
 
 const MOST_NAMED = 6;
+/** In milliseconds. */
+const ROUND_TIMES = [
+  ...[1, 10, 100].flatMap((unit) => [1, 2, 5].map((count) => count * unit)),
+  ...[1000, 60_000].flatMap((unit) => [1, 2, 5, 10, 30].map((count) => count * unit)),
+  ...[1, 2, 6, 12, 24, 48, 120, 240, 720, 2400].map((hours) => hours * 3_600_000),
+];
 
 export const allCalls = ({ calls }: Point) => sum(Object.values(calls), (it) => it);
 const figure = (value: number) => (value < 100_000 ? count(value) : rough(value));
@@ -62,7 +68,7 @@ function Charts({ history, all }: { history: History; all: Event[] }) {
       <div class="charts">
         <Chart title={`Calls each ${period().unit}`} series={outcomes} format={figure} isCount {...shared} />
         <Chart title="Backlog" series={backlog} format={figure} {...shared} />
-        <Chart title="Waiting time" series={waits} format={span} {...shared} />
+        <Chart title="Waiting time" series={waits} format={span} steps={ROUND_TIMES} {...shared} />
       </div>
       {events.length > 0 && (
         <ul class="marks" aria-label="Marks on the charts">

@@ -7,6 +7,7 @@ import { clock, day } from "../format";
 import type { History } from "./history";
 
 const HEIGHT = 150;
+const MARK_WIDTH = 6;
 const DAY_SECONDS = 86_400;
 
 export interface Series {
@@ -23,6 +24,8 @@ interface Props {
   /** Stacked bars, whose legend adds them up; or else lines, whose legend gives the highest. */
   isCount?: boolean;
   format: (value: number) => string;
+  /** The distances that the axis may have between its labels. */
+  steps?: number[];
   events: Event[];
   /** For each step, whether no host ran. A line has a gap there. */
   gaps: boolean[];
@@ -53,10 +56,12 @@ function drawMarks(plot: uPlot, events: Event[]) {
     lineWidth: devicePixelRatio,
   });
   ctx.setLineDash([3 * devicePixelRatio]);
-  // Where marks fall together, a crash is on top.
-  for (const { kind, at } of events.toSorted((a, b) => Number(a.kind === "crash") - Number(b.kind === "crash"))) {
+  // Where marks fall together, only one is drawn, and a crash goes first.
+  const taken: number[] = [];
+  for (const { kind, at } of events.toSorted((a, b) => Number(b.kind === "crash") - Number(a.kind === "crash"))) {
     const [mark, x] = [MARKS[kind], plot.valToPos(Date.parse(at) / 1000, "x", true)];
-    if (!mark) continue;
+    if (!mark || taken.some((other) => Math.abs(other - x) < MARK_WIDTH * devicePixelRatio)) continue;
+    taken.push(x);
     ctx.strokeStyle = ctx.fillStyle = paint(plot.root, mark.tone);
     ctx.stroke(new Path2D(`M${x} ${bbox.top}v${bbox.height}`));
     ctx.fillText(mark.sign, x, bbox.top);
@@ -65,7 +70,7 @@ function drawMarks(plot: uPlot, events: Event[]) {
 }
 
 function options(box: HTMLElement, latest: () => Props, point: (index: number | null) => void): uPlot.Options {
-  const { series, isCount, format } = latest();
+  const { series, isCount, format, steps } = latest();
   const axis = {
     stroke: () => getComputedStyle(box).color,
     font: "11px system-ui, sans-serif",
@@ -94,7 +99,7 @@ function options(box: HTMLElement, latest: () => Props, point: (index: number | 
     },
     axes: [
       { ...axis, size: 24, space: 64, values: (_, splits, __, ___, spacing) => splits.map((at) => label(at, spacing)) },
-      { ...axis, size: 56, values: (_, splits) => splits.map(format) },
+      { ...axis, size: 56, ...(steps && { incrs: steps }), values: (_, splits) => splits.map(format) },
     ],
     series: [{}, ...series.toReversed().map(style)],
     hooks: {
@@ -143,14 +148,15 @@ export function Chart(props: Props) {
   return (
     <figure class="chart">
       <figcaption>
-        <h3>{title}</h3>
+        <h3>
+          {title} <span class="quiet">· {when}</span>
+        </h3>
         <span class="legend">
           {series.map(({ name, tone, values }) => (
             <span key={name} class={`dot ${tone}`}>
               {name} <b>{format(pointed === null ? overall(values) : (values[pointed] ?? 0))}</b>
             </span>
           ))}
-          <span>{when}</span>
         </span>
       </figcaption>
       <div ref={box} class="quiet" aria-hidden="true" />

@@ -5,6 +5,9 @@ import type { Item, Job } from "../../api/types";
 import { duration, itemNumber, plural, sum } from "../../format";
 import { Card, Quiet, Time } from "../../parts/basics";
 
+/** A shorter gap before an item is due is the time that it took to store it. */
+const A_COMMIT_MS = 50;
+
 interface Piece {
   from: number;
   to: number;
@@ -20,7 +23,8 @@ function pieces(item: Item, born: number | undefined, end: number) {
   for (const call of item.attempts) {
     const began = Date.parse(call.started_at);
     const due = began - call.waited_ms;
-    if (idleSince !== undefined && idleSince < due) all.push({ from: idleSince, to: due, tone: "resting" });
+    if (idleSince !== undefined && idleSince < due)
+      all.push({ from: idleSince, to: due, tone: due - idleSince > A_COMMIT_MS ? "resting" : "queued" });
     all.push(
       { from: due, to: began, tone: "queued" },
       { from: began, to: (idleSince = began + call.worked_ms), tone: call.outcome },
