@@ -51,5 +51,6 @@ export const clip = (text: string, length: number) =>
 /** Ids begin with their time, so it is their end that tells them apart. */
 export const shortId = (id: string) => id.slice(28, 36);
 
-/** An item's id is its job's and then this. */
+/** An item's id is its job's and then its number. */
+export const jobOf = (id: string) => id.slice(0, 36);
 export const itemNumber = (id: string) => id.slice(37);

@@ -93,8 +93,10 @@ impl Status {
     pub async fn metrics(&self) -> String {
         let mut stats = self.stats().await.ok();
         let mut waiting = Default::default();
+        let mut events = Vec::new();
         if let Some(Stats { stages, .. }) = &mut stats {
             waiting = census::waiting_counts(&self.0, A_SCRAPE_WAITS).await;
+            events = self.events(Timestamp::UNIX_EPOCH).await.unwrap_or_default();
             // The store knows only the stages that have had an item.
             for name in self.config().stages.keys() {
                 if !stages.iter().any(|stage| stage.name == *name) {
@@ -102,10 +104,6 @@ impl Status {
                 }
             }
         }
-        let events = match stats {
-            Some(_) => self.events(Timestamp::UNIX_EPOCH).await.unwrap_or_default(),
-            None => Vec::new(),
-        };
         self.0.metrics.render(&Present {
             alerts: self.alerts(stats.as_ref(), &[]),
             last_crash: events.iter().find(|it| it.kind == EventKind::Crash).map(|it| it.at),

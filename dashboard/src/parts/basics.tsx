@@ -6,7 +6,7 @@ import { explain } from "../api/client";
 import type { Polled } from "../api/poll";
 import { outage } from "../api/pulse";
 import type { Item, State } from "../api/types";
-import { clip, clock, count, relative, shortId } from "../format";
+import { clip, clock, count, jobOf, relative, shortId } from "../format";
 import { link, linkWith, route } from "../route";
 
 export type Parent<Props = unknown> = Props & { children?: ComponentChildren };
@@ -20,7 +20,7 @@ export const Quiet = ({ children }: Parent) => <span class="quiet">{children}</s
 export const Empty = ({ children }: Parent) => <p class="empty">{children}</p>;
 
 export const JobLink = ({ id }: { id: string }) => (
-  <a class="id" href={link("jobs", id.slice(0, 36))} title={id}>
+  <a class="id" href={link("jobs", jobOf(id))} title={id}>
     {shortId(id)}
   </a>
 );

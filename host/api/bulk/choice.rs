@@ -12,7 +12,7 @@ use crate::engine::JobId;
 use crate::pipeline::{Allowed, Jobs, Search, object_text};
 
 /// The filters go in the query.
-#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BulkBody {
     /// From a dry run. No job but those that it counted is touched.
@@ -59,7 +59,6 @@ impl Counted {
     }
 }
 
-#[derive(Default)]
 pub struct Choice {
     pub matched: u64,
     /// Those that were counted, and no longer match.

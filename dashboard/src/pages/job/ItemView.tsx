@@ -2,7 +2,7 @@
 
 import { usePoll } from "../../api/poll";
 import type { Attempt, Item } from "../../api/types";
-import { clip, duration, itemNumber, plural } from "../../format";
+import { clip, duration, itemNumber, jobOf, plural } from "../../format";
 import { Table } from "../../parts/Table";
 import { Badge, Digest, Fold, Json, Loaded, Progress, Quiet, Time } from "../../parts/basics";
 import { waitsFor } from "../jobs/JobTable";
@@ -11,7 +11,7 @@ import { readItems } from "./load";
 const AN_HOUR_MS = 3_600_000;
 
 function Emitted({ id }: { id: string }) {
-  const read = () => readItems(id.slice(0, 36), { cursor: itemNumber(id), limit: 1, emitted: true });
+  const read = () => readItems(jobOf(id), { cursor: itemNumber(id), limit: 1, emitted: true });
   return (
     <Loaded from={usePoll(["emitted", id], read, AN_HOUR_MS)}>
       {({ items }) => <Json value={items[0]?.emitted} />}

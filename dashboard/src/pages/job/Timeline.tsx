@@ -4,6 +4,7 @@ import { now } from "../../api/client";
 import type { Item, Job } from "../../api/types";
 import { duration, itemNumber, plural, sum } from "../../format";
 import { Card, Quiet, Time } from "../../parts/basics";
+import { callEnd } from "../jobs/JobTable";
 
 /** A shorter gap before an item is due is the time that it took to store it. */
 const A_COMMIT_MS = 50;
@@ -14,7 +15,7 @@ interface Piece {
   tone: string;
 }
 
-const ended = (item?: Item) => item?.attempts.map((call) => Date.parse(call.started_at) + call.worked_ms).at(-1);
+const ended = (item?: Item) => item?.attempts.map(callEnd).at(-1);
 
 /** `born` is when it was made, if that is known. */
 function pieces(item: Item, born: number | undefined, end: number) {
@@ -27,7 +28,7 @@ function pieces(item: Item, born: number | undefined, end: number) {
       all.push({ from: idleSince, to: due, tone: due - idleSince > A_COMMIT_MS ? "resting" : "queued" });
     all.push(
       { from: due, to: began, tone: "queued" },
-      { from: began, to: (idleSince = began + call.worked_ms), tone: call.outcome },
+      { from: began, to: (idleSince = callEnd(call)), tone: call.outcome },
     );
   }
   if (item.state === "running" || item.state === "queued") {

@@ -3,12 +3,12 @@
 import type { ComponentChildren } from "preact";
 import { api, verbatim } from "../../api/client";
 import type { Item, Job, Stats, Waiting } from "../../api/types";
-import { clip, itemNumber, plural, shortId } from "../../format";
+import { clip, itemNumber, jobOf, plural, shortId } from "../../format";
 import { Action } from "../../parts/Action";
 import { JobLink, OwnerLink, StageLink, Time } from "../../parts/basics";
 import { ask } from "../../parts/dialogs";
 import { OwnerSwitch, StageSwitch } from "../../parts/switches";
-import { jobsLink, linkWith } from "../../route";
+import { jobsLink, link, linkWith } from "../../route";
 import { countItems } from "../jobs/JobTable";
 import { wake } from "./Controls";
 
@@ -59,7 +59,7 @@ function sentence(
       {label}
     </Action>
   );
-  const open = name && <a href={`#/jobs/${name.slice(0, 36)}`}>Open that job</a>;
+  const open = name && <a href={link("jobs", jobOf(name))}>Open that job</a>;
   const running = (owner?: string | null) =>
     jobsLink({ state: "running", stage: item.stage, owner: owner ?? undefined });
   switch (reason) {

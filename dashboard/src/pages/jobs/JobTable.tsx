@@ -1,7 +1,7 @@
 // Jobs in rows, each with where it is or what became of it. They are in the API's brief view.
 
 import type { ComponentChildren } from "preact";
-import type { Item, Job, State } from "../../api/types";
+import type { Attempt, Item, Job, State } from "../../api/types";
 import { clip, duration, plural, sum } from "../../format";
 import { Table } from "../../parts/Table";
 import { Badge, JobLink, Progress, Quiet, Time } from "../../parts/basics";
@@ -41,9 +41,11 @@ function Status({ job }: { job: Job }) {
   );
 }
 
+export const callEnd = (call: Attempt) => Date.parse(call.started_at) + call.worked_ms;
+
 function lastFailure({ items: [item] = [] }: Job) {
   const call = item?.attempts.at(-1);
-  return call?.outcome === "failed" ? Date.parse(call.started_at) + call.worked_ms : undefined;
+  return call?.outcome === "failed" ? callEnd(call) : undefined;
 }
 
 function LastChange({ job }: { job: Job }) {
