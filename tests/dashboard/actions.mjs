@@ -134,12 +134,16 @@ inBrowser("a submit makes one job, however often it is pressed, and starts afres
 
   const steps = '[{"do":"progress","done":3,"total":7}, {"do":"log","text":"at work"}, {"do":"sleep"}]';
   await request.fill(`{"id": 12345678901234567891, "steps": {"work": ${steps}}}`);
+  await api("POST", "v1/stages/work/pause");
   await page.route("**/api/work", async (route) => route.fetch().then(() => route.abort()), { times: 1 });
   await button(page, "Submit").click();
   await says(dialog(page), "No answer came");
   await button(page, "Submit").click();
   await says(page, "No new job was made");
   await says(region(page, "Request"), '"id": 12345678901234567891');
+  // The log begins once the page shows the item, and must still come unfolded.
+  await page.locator("summary", { hasText: "Input" }).waitFor();
+  await api("POST", "v1/stages/work/resume");
   await page.locator('progress[value="3"][max="7"]').waitFor();
   await page.locator(".log", { hasText: "at work" }).waitFor();
   const [{ id }, ...more] = await jobs("pipeline=work");

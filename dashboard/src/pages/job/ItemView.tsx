@@ -72,26 +72,27 @@ export function ItemView({ item, isOneOfFew }: { item: Item; isOneOfFew: boolean
       )}
       {item.error && item.state !== "succeeded" && <p class="banner failed">{item.error}</p>}
       <div class="folds">
+        {/* Without its key, a fold that comes later takes over whether its neighbour was open. */}
         {item.attempts.length > 0 && (
-          <Fold title="Attempts" open={isOneOfFew && hasHistory}>
+          <Fold key="attempts" title="Attempts" open={isOneOfFew && hasHistory}>
             <Attempts attempts={item.attempts} />
           </Fold>
         )}
         {/* The wrapper's reversed flow keeps the log's end in view as it grows. */}
         {item.log && (
-          <Fold title="Log" open={isOneOfFew}>
+          <Fold key="log" title="Log" open={isOneOfFew}>
             <div class="log" tabIndex={0}>
               <pre>{item.log}</pre>
             </div>
           </Fold>
         )}
         {item.input != null && (
-          <Fold title="Input">
+          <Fold key="input" title="Input">
             <Json value={item.input} />
           </Fold>
         )}
         {item.state === "succeeded" && (
-          <Fold title="Emitted">
+          <Fold key="emitted" title="Emitted">
             <Emitted id={item.id} />
           </Fold>
         )}
