@@ -133,3 +133,16 @@ async fn the_list_has_versions_and_stages_and_needs_none_of_the_configs_secrets(
         assert_contains(row, part);
     }
 }
+
+#[tokio::test]
+async fn the_list_names_what_is_no_plugin_and_leaves_out_hidden_files() {
+    let operator = Operator::new().await;
+    operator.add("one").await;
+    operator.add("two").await;
+    operator.site.write("plugins/unpacked.wasm/file", "");
+    operator.site.write("plugins/.swap.wasm", "");
+    let table = operator.plugin(&["list"]).await.ok();
+    let [_, greet, unpacked] = Vec::from_iter(table.lines())[..] else { panic!("{table}") };
+    assert!(greet.starts_with("greet") && unpacked.starts_with("unpacked"), "{table}");
+    assert_contains(unpacked, "it is not a regular file");
+}

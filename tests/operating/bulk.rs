@@ -5,6 +5,7 @@ use super::*;
 on_both_stores!(
     a_retry_by_item_stage_reruns_that_stage_and_no_other,
     a_retry_by_item_stage_finds_its_items_in_a_big_job,
+    a_retry_takes_the_oldest_job_first,
     a_bulk_action_touches_only_what_its_dry_run_counted,
     cancel_and_delete_need_a_filter_and_are_safe_to_repeat,
 );
@@ -86,6 +87,39 @@ async fn a_retry_by_item_stage_finds_its_items_in_a_big_job(store: Store) {
         read(&host, &format!("jobs/{id}/items?limit=1&emitted=false")).await["items"][0]["emitted"],
         Value::Null
     );
+}
+
+async fn a_retry_takes_the_oldest_job_first(store: Store) {
+    let config = format!("pipelines.line = {{ start = 'dump', order_by = '/user' }}\n{CONFIG}");
+    let deployment = Deployment::new(store, &config);
+    let host = deployment.start().await;
+    let failing = |user: &str| export(user, fails("gone", true), json!([]));
+    let (mut oldest, mut line) = (Vec::new(), Vec::new());
+    for user in (0..20).map(|number| format!("user{number}")) {
+        oldest.push(settle(&host, "once", failing(&user)).await);
+        settle(&host, "once", failing(&user)).await;
+        for _ in 0..3 {
+            line.push(host.submit("line", failing("ann")).await);
+        }
+    }
+    host.ended(line.last().unwrap()).await;
+
+    assert_eq!(bulk(&host, "retry?pipeline=line", json!({})).await["retried"], 60);
+    let mut starts = Vec::new();
+    for id in &line {
+        let job = host.ended(id).await;
+        let start = text(&job["items"][0]["attempts"][1]["started_at"]);
+        starts.push(start.parse::<jiff::Timestamp>().unwrap());
+    }
+    assert!(starts.is_sorted(), "{starts:#?}");
+
+    host.pause("dump").await;
+    assert_eq!(
+        bulk(&host, "retry?pipeline=once", json!({})).await,
+        json!({"matched": 40, "retried": 20, "passed_over": {"conflict": 20}})
+    );
+    oldest.reverse();
+    assert_eq!(found(&host, "pipeline=once&state=queued").await, json!(oldest));
 }
 
 async fn a_bulk_action_touches_only_what_its_dry_run_counted(store: Store) {
