@@ -1,6 +1,7 @@
 """The part of `scripts/conda-packages` that calls conda's own library."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -11,4 +12,11 @@ async def main(folder: str, *packages: str) -> None:
     await install(records, folder, show_progress=False)
 
 
-asyncio.run(main(*sys.argv[1:]))
+# The library's threads may still touch Python objects after a call returns, and crash an
+# interpreter that is shutting down. So the process ends without that shutdown.
+try:
+    asyncio.run(main(*sys.argv[1:]))
+except Exception as error:
+    print(f"cannot install {' '.join(sys.argv[2:])}: {error}", file=sys.stderr, flush=True)
+    os._exit(1)
+os._exit(0)

@@ -23,6 +23,7 @@ mod resume;
 mod sandbox;
 mod scheduling;
 mod service;
+mod set_up;
 mod shapes;
 mod stages;
 mod stop;
