@@ -12,11 +12,13 @@ async def main(folder: str, *packages: str) -> None:
     await install(records, folder, show_progress=False)
 
 
-# The library's threads may still touch Python objects after a call returns, and crash an
-# interpreter that is shutting down. So the process ends without that shutdown.
-try:
-    asyncio.run(main(*sys.argv[1:]))
-except Exception as error:
+def fail(_kind: object, error: BaseException, _trace: object) -> None:
     print(f"cannot install {' '.join(sys.argv[2:])}: {error}", file=sys.stderr, flush=True)
     os._exit(1)
+
+
+# The library's threads may still touch Python objects after a call returns, and crash an
+# interpreter that is shutting down. So the process ends without that shutdown, failed or not.
+sys.excepthook = fail
+asyncio.run(main(*sys.argv[1:]))
 os._exit(0)
