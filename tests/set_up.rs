@@ -1,6 +1,5 @@
 //! The scripts that install the tests' tools.
 
-use crate::support::servers::tool;
 use crate::support::*;
 
 /// Stands in for conda's library, whose threads crash some shutdowns. This one crashes them all.
