@@ -1,10 +1,11 @@
 //! Reads a config file, and turns any mistake into a message with its line.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{io, iter};
 
 use serde::Deserialize;
+use serde::de::value::{Error as ValueError, MapDeserializer};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -63,14 +64,12 @@ pub fn load_plugin_places(path: &Path) -> Result<PluginPlaces, ConfigError> {
 
     let Places { plugins_dir, data_dir, stages } = load_with(path, |text, base| {
         let mut root = DeTable::parse(text)?;
+        refuse_unknown_keys(root.get_ref())?;
         keep_only(root.get_mut(), &["plugins_dir", "data_dir", "stages"]);
-        if let Some(DeValue::Table(stages)) = root.get_mut().get_mut("stages").map(Spanned::get_mut)
-        {
-            for (_, stage) in stages.iter_mut() {
-                if let DeValue::Table(stage) = stage.get_mut() {
-                    keep_only(stage, &["plugin"]);
-                }
-            }
+        let stages = root.get_mut().get_mut("stages").and_then(as_table);
+        let stages = stages.into_iter().flat_map(DeTable::iter_mut);
+        for stage in stages.filter_map(|(_, stage)| as_table(stage)) {
+            keep_only(stage, &["plugin"]);
         }
         references::resolve(root.get_mut(), base)?;
         Ok(Places::deserialize(toml::de::Deserializer::from(root))?)
@@ -82,6 +81,25 @@ pub fn load_plugin_places(path: &Path) -> Result<PluginPlaces, ConfigError> {
         data_dir: base.join(data_dir.unwrap_or(default.data_dir)),
         used: used.collect(),
     })
+}
+
+/// Tries each top-level key without its value, so that a misspelt one does not pass for a default.
+fn refuse_unknown_keys(root: &DeTable<'_>) -> Result<(), Mistake> {
+    for key in root.keys() {
+        let alone = MapDeserializer::<_, ValueError>::new(iter::once((&**key.get_ref(), ())));
+        let refusal = Config::deserialize(alone).err().map(|error| error.to_string());
+        if let Some(message) = refusal.filter(|message| message.starts_with("unknown field")) {
+            return Err(Mistake::at(key.span().start, message));
+        }
+    }
+    Ok(())
+}
+
+fn as_table<'a, 'i>(value: &'a mut Spanned<DeValue<'i>>) -> Option<&'a mut DeTable<'i>> {
+    match value.get_mut() {
+        DeValue::Table(table) => Some(table),
+        _ => None,
+    }
 }
 
 fn keep_only(table: &mut DeTable<'_>, keys: &[&str]) {

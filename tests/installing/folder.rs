@@ -86,6 +86,20 @@ async fn a_folder_or_a_file_that_cannot_be_read_is_named() {
 }
 
 #[tokio::test]
+async fn a_misspelt_folder_key_is_named_and_not_taken_for_the_default() {
+    let operator = Operator::new().await;
+    operator.add("one").await;
+    operator.add("two").await;
+    for key in ["plugin_dir", "Plugins_Dir", "datadir"] {
+        operator.site.write("drainline.toml", format!("\n{key} = 'elsewhere'\n{CONFIG}"));
+        let cause = format!("line 2: unknown field `{key}`");
+        for args in [&["add", "one.wasm"][..], &["rollback", "greet"], &["list"]] {
+            operator.refuses(args, 2, &cause).await;
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_write_that_fails_leaves_the_folder_as_it_was() {
     let operator = Operator::new().await;
     operator.add("one").await;
