@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::{io, iter};
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde::de::value::{Error as ValueError, MapDeserializer};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::file::{Mistake, read_text};
-use super::{Config, Credential, Mask, Secret, references, validate};
+use super::{Config, Credential, Mask, Secret, Stage, references, validate};
 
 /// A mistake of the operator's; the process exits with status 2. It never quotes the file,
 /// whose lines may hold credentials.
@@ -64,11 +65,12 @@ pub fn load_plugin_places(path: &Path) -> Result<PluginPlaces, ConfigError> {
 
     let Places { plugins_dir, data_dir, stages } = load_with(path, |text, base| {
         let mut root = DeTable::parse(text)?;
-        refuse_unknown_keys(root.get_ref())?;
+        refuse_unknown_keys::<Config>(root.get_ref())?;
         keep_only(root.get_mut(), &["plugins_dir", "data_dir", "stages"]);
         let stages = root.get_mut().get_mut("stages").and_then(as_table);
         let stages = stages.into_iter().flat_map(DeTable::iter_mut);
         for stage in stages.filter_map(|(_, stage)| as_table(stage)) {
+            refuse_unknown_keys::<Stage>(stage)?;
             keep_only(stage, &["plugin"]);
         }
         references::resolve(root.get_mut(), base)?;
@@ -83,11 +85,11 @@ pub fn load_plugin_places(path: &Path) -> Result<PluginPlaces, ConfigError> {
     })
 }
 
-/// Tries each top-level key without its value, so that a misspelt one does not pass for a default.
-fn refuse_unknown_keys(root: &DeTable<'_>) -> Result<(), Mistake> {
-    for key in root.keys() {
+/// Tries each key without its value, so that one misspelt or misplaced does not pass for a default.
+fn refuse_unknown_keys<T: DeserializeOwned>(table: &DeTable<'_>) -> Result<(), Mistake> {
+    for key in table.keys() {
         let alone = MapDeserializer::<_, ValueError>::new(iter::once((&**key.get_ref(), ())));
-        let refusal = Config::deserialize(alone).err().map(|error| error.to_string());
+        let refusal = T::deserialize(alone).err().map(|error| error.to_string());
         if let Some(message) = refusal.filter(|message| message.starts_with("unknown field")) {
             return Err(Mistake::at(key.span().start, message));
         }

@@ -86,12 +86,14 @@ async fn a_folder_or_a_file_that_cannot_be_read_is_named() {
 }
 
 #[tokio::test]
-async fn a_misspelt_folder_key_is_named_and_not_taken_for_the_default() {
+async fn a_misspelt_or_misplaced_key_is_named_and_not_taken_for_the_default() {
     let operator = Operator::new().await;
     operator.add("one").await;
     operator.add("two").await;
-    for key in ["plugin_dir", "Plugins_Dir", "datadir"] {
-        operator.site.write("drainline.toml", format!("\n{key} = 'elsewhere'\n{CONFIG}"));
+    let at_the_top = ["plugin_dir", "Plugins_Dir", "datadir"].map(|key| ("", key));
+    let in_a_stage = ["plugins_dir", "Plugin"].map(|key| ("[stages.hello]", key));
+    for (table, key) in at_the_top.into_iter().chain(in_a_stage) {
+        operator.site.write("drainline.toml", format!("{table}\n{key} = 'elsewhere'"));
         let cause = format!("line 2: unknown field `{key}`");
         for args in [&["add", "one.wasm"][..], &["rollback", "greet"], &["list"]] {
             operator.refuses(args, 2, &cause).await;
