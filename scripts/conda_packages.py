@@ -12,8 +12,9 @@ async def main(folder: str, *packages: str) -> None:
     await install(records, folder, show_progress=False)
 
 
-def fail(_kind: object, error: BaseException, _trace: object) -> None:
-    print(f"cannot install {' '.join(sys.argv[2:])}: {error}", file=sys.stderr, flush=True)
+def fail(kind: type[BaseException], error: BaseException, _trace: object) -> None:
+    packages = " ".join(sys.argv[2:])
+    print(f"cannot install {packages}: {kind.__name__}: {error}", file=sys.stderr, flush=True)
     os._exit(1)
 
 

@@ -32,5 +32,7 @@ async fn installing_from_conda_ends_with_its_own_status_whatever_the_library_doe
 
     Ran::of(&mut install("ntfy=2")).await.ok();
     assert_eq!(std::fs::read_to_string(site.path("installed")).unwrap(), "ntfy=2");
-    Ran::of(&mut install("missing=1")).await.assert_failed(1, "missing=1: no candidates");
+    Ran::of(&mut install("missing=1"))
+        .await
+        .assert_failed(1, "missing=1: LookupError: no candidates");
 }
